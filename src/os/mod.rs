@@ -1,0 +1,3 @@
+//! The kernel: spawning, process trees, credentials. All `unsafe` is here.
+
+pub mod credentials;

@@ -1,0 +1,52 @@
+//! What should run, checked and resolved. Pure.
+
+mod launch;
+mod policy;
+mod signal;
+mod template;
+
+pub use launch::*;
+pub use policy::*;
+pub use signal::Signal;
+pub use template::{Identity, Template};
+
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The most instances that one file may ask for, over all its apps.
+pub const MAX_INSTANCES: u32 = 10_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub settings: Settings,
+    /// In the order of the files.
+    pub apps: Vec<Arc<App>>,
+}
+
+/// The `[procman]` table, with absolute paths.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub pid_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct App {
+    pub name: String,
+    /// The command as the file spells it, for people: it holds no variable's value.
+    pub shown_command: String,
+    pub instances: u32,
+    pub autostart: bool,
+    pub launch: Launch,
+    pub restart: RestartPolicy,
+    pub stop: StopPolicy,
+    pub rollout: RolloutPolicy,
+    pub logs: LogPolicy,
+}
+
+impl App {
+    pub fn identity(&self, index: u32) -> Identity {
+        let port = self.launch.port.as_ref().map(|port| port.of_instance(index));
+        Identity { index, port }
+    }
+}

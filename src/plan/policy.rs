@@ -1,0 +1,108 @@
+//! How an app is looked after. A difference here is applied to its running instances.
+//! Each `Default` is the file's default.
+
+use super::{Signal, Template};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RestartPolicy {
+    pub when: Restart,
+    /// Sorted.
+    pub ok_exit_codes: Vec<u8>,
+    pub min_uptime: Duration,
+    /// Set by the file, it applies to every exit. Otherwise [`Self::DEFAULT_DELAY`] applies to
+    /// repeated bad runs alone.
+    pub delay: Option<Duration>,
+    pub delay_max: Duration,
+    pub max_restarts: Option<u32>,
+    pub window: Duration,
+}
+
+impl RestartPolicy {
+    pub const DEFAULT_DELAY: Duration = Duration::from_millis(100);
+}
+
+impl Default for RestartPolicy {
+    fn default() -> Self {
+        Self {
+            when: Restart::Always,
+            ok_exit_codes: vec![0],
+            min_uptime: Duration::from_secs(1),
+            delay: None,
+            delay_max: Duration::from_secs(30),
+            max_restarts: None,
+            window: Duration::from_secs(300),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Restart {
+    Always,
+    OnFailure,
+    Never,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StopPolicy {
+    pub signal: Signal,
+    pub timeout: Duration,
+    pub scope: Scope,
+}
+
+impl Default for StopPolicy {
+    fn default() -> Self {
+        Self { signal: Signal::TERM, timeout: Duration::from_secs(10), scope: Scope::Main }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Scope {
+    Main,
+    Tree,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RolloutPolicy {
+    pub soak: Duration,
+}
+
+impl Default for RolloutPolicy {
+    fn default() -> Self {
+        Self { soak: Duration::from_secs(2) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogPolicy {
+    /// An absolute path. `None` is procman's own choice: a file in its home, the console, or both.
+    pub stdout: Option<Template>,
+    /// `None` follows `stdout`.
+    pub stderr: Option<Template>,
+    /// `None` is raw for a named path and timed otherwise.
+    pub format: Option<LogFormat>,
+    pub rotation: Rotation,
+}
+
+impl Default for LogPolicy {
+    fn default() -> Self {
+        let rotation = Rotation { max_size: Some(50_000_000), keep: 10 };
+        Self { stdout: None, stderr: None, format: None, rotation }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LogFormat {
+    Raw,
+    Time,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rotation {
+    /// `None` never rotates.
+    pub max_size: Option<u64>,
+    /// How many rotated files stay beside the current one.
+    pub keep: u32,
+}
