@@ -1,1 +1,63 @@
-//! From text to a [`Plan`](crate::plan::Plan).
+//! Text to [`Plan`]. Every reader records what is wrong and goes on, so one pass finds every problem.
+//!
+//! A new key is a row in [`keys::KEYS`] and a call to a typed reader in `app`, `launch` or `policy`.
+
+mod account;
+mod app;
+mod claims;
+mod command;
+mod env_file;
+mod environment;
+mod expand;
+mod fields;
+mod findings;
+pub mod keys;
+mod launch;
+mod loader;
+mod machine;
+mod mask;
+mod policy;
+mod problems;
+mod program;
+mod reader;
+mod shell;
+mod sources;
+mod suggest;
+mod values;
+mod variables;
+
+pub use findings::inert;
+pub use problems::{Excerpt, Problem, Problems, Severity};
+pub use sources::Sources;
+
+use crate::plan::Plan;
+use loader::Loader;
+use std::path::Path;
+
+/// What to do about things that the file needs from this machine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// They hold up the app that needs them, and no other.
+    Run,
+    /// They are errors.
+    Check,
+    /// They are not looked for.
+    SyntaxOnly,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub plan: Plan,
+    pub sources: Sources,
+    pub warnings: Problems,
+}
+
+/// Reads the file at an absolute `path`, with its includes and env files.
+pub fn load(path: &Path, mode: Mode) -> Result<Loaded, Problems> {
+    Loader::new(mode).load(path)
+}
+
+/// Builds the plan again from texts read earlier, with env files, users and symlinks as they are now.
+pub fn resolve(sources: &Sources) -> Result<Loaded, Problems> {
+    Loader::new(Mode::Run).replay(sources)
+}

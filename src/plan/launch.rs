@@ -23,6 +23,8 @@ pub struct Launch {
     pub limits: Vec<Limit>,
     pub stdin: Stdin,
     pub port: Option<Port>,
+    /// Why this cannot be launched on this machine, in one line that names the step.
+    pub obstacle: Option<String>,
 }
 
 /// What an app with `inherit_env = false` still gets from procman's environment.

@@ -1,0 +1,286 @@
+//! The keys, in the order of the manual.
+
+use super::{Key, Kind, Section};
+
+pub static KEYS: &[Key] = &[
+    Key {
+        name: "apps",
+        section: Section::File,
+        kind: Kind::Table,
+        default: "required",
+        description: "One `[apps.NAME]` table for each app. A name is made of letters, digits, `-` and `_`, and is \
+            not digits alone.",
+    },
+    Key {
+        name: "defaults",
+        section: Section::File,
+        kind: Kind::Table,
+        default: "none",
+        description: "App keys that hold for every app that does not set them. `env` and `limits` are merged entry \
+            by entry.",
+    },
+    Key {
+        name: "include",
+        section: Section::File,
+        kind: Kind::Paths,
+        default: "none",
+        description: "Files or globs with more apps, relative to the file that names them. They may hold `apps` and \
+            `include` only. A glob may match nothing.",
+    },
+    Key {
+        name: "procman",
+        section: Section::File,
+        kind: Kind::Table,
+        default: "none",
+        description: "Settings of procman itself.",
+    },
+    Key {
+        name: "pid_file",
+        section: Section::Supervisor,
+        kind: Kind::Path,
+        default: "none",
+        description: "Where to write the pid that takes procman's signals, relative to the file's folder.",
+    },
+    Key {
+        name: "command",
+        section: Section::Launch,
+        kind: Kind::Command,
+        default: "required",
+        description: "What to run. A string is read as `/bin/sh` reads it, though a simple command ends up with no \
+            shell above it. A list is run word for word. The program is sought on the app's `PATH`, then \
+            in `cwd`.",
+    },
+    Key {
+        name: "args",
+        section: Section::Launch,
+        kind: Kind::Strings,
+        default: "none",
+        description: "More arguments for the command. Each entry arrives as exactly one, spaces and all.",
+    },
+    Key {
+        name: "interpreter",
+        section: Section::Launch,
+        kind: Kind::Command,
+        default: "guessed",
+        description: "The program that runs the command as a script. Without it, an executable file with a `#!` line \
+            runs by itself, and other scripts go by extension: `node` for `.js`, `.mjs`, `.cjs` and `.ts`, \
+            `python3` for `.py`, `ruby` for `.rb`, `php` for `.php`, `perl` for `.pl`, and for `.sh` \
+            either `sh` or, if the first line asks for it, `bash`. `\"none\"` never guesses.",
+    },
+    Key {
+        name: "cwd",
+        section: Section::Launch,
+        kind: Kind::Path,
+        default: "the file's folder",
+        description: "The working folder, relative to the file that holds this key. The app's other paths start from \
+            it.",
+    },
+    Key {
+        name: "env",
+        section: Section::Launch,
+        kind: Kind::Variables,
+        default: "none",
+        description: "Environment variables. They override `env_file`, which overrides procman's own environment.",
+    },
+    Key {
+        name: "env_file",
+        section: Section::Launch,
+        kind: Kind::Paths,
+        default: "none",
+        description: "Files of `NAME=value` lines. A later file overrides an earlier one.",
+    },
+    Key {
+        name: "inherit_env",
+        section: Section::Launch,
+        kind: Kind::Boolean,
+        default: "`true`, unless `user` is someone else",
+        description: "Whether the app gets procman's environment. With `false` it gets only `PATH`, `HOME`, `USER`, \
+            `LOGNAME`, `LANG` and `TZ` from there.",
+    },
+    Key {
+        name: "user",
+        section: Section::Launch,
+        kind: Kind::Name,
+        default: "procman's",
+        description: "The account to run as, with its groups, `HOME`, `USER` and `LOGNAME`. Only root can name \
+            another account.",
+    },
+    Key {
+        name: "group",
+        section: Section::Launch,
+        kind: Kind::Name,
+        default: "the user's",
+        description: "The primary group to run with.",
+    },
+    Key {
+        name: "umask",
+        section: Section::Launch,
+        kind: Kind::Umask,
+        default: "procman's",
+        description: "The permission bits to leave out of files that the app creates.",
+    },
+    Key {
+        name: "limits",
+        section: Section::Launch,
+        kind: Kind::Limits,
+        default: "procman's",
+        description: "Resource limits, as in `limits.nofile = 65536`. The names are those of setrlimit(2), in lower \
+            case and without `RLIMIT_`. `locks` is reserved.",
+    },
+    Key {
+        name: "stdin",
+        section: Section::Launch,
+        kind: Kind::Choice(&["null", "open"]),
+        default: "`\"null\"`",
+        description: "`\"open\"` gives the app a silent pipe in place of `/dev/null`, for programs that exit when \
+            their input closes.",
+    },
+    Key {
+        name: "instances",
+        section: Section::Launch,
+        kind: Kind::Instances,
+        default: "`1`",
+        description: "How many copies to run. `\"auto\"` is one for each CPU that affinity and the cgroup's quota \
+            allow.",
+    },
+    Key {
+        name: "autostart",
+        section: Section::Launch,
+        kind: Kind::Boolean,
+        default: "`true`",
+        description: "With `false`, the app is listed but left stopped.",
+    },
+    Key {
+        name: "port",
+        section: Section::Ports,
+        kind: Kind::Port,
+        default: "none",
+        description: "The app's TCP port, passed to it as `PORT`. No two apps may have the same one.",
+    },
+    Key {
+        name: "port_mode",
+        section: Section::Ports,
+        kind: Kind::Choice(&["direct", "increment"]),
+        default: "`\"direct\"`",
+        description: "`\"direct\"` hands `port` to a single instance. `\"increment\"` gives each instance `port` \
+            plus its own number.",
+    },
+    Key {
+        name: "restart",
+        section: Section::Uptime,
+        kind: Kind::Choice(&["always", "on-failure", "never"]),
+        default: "`\"always\"`",
+        description: "Which exits are followed by a new start.",
+    },
+    Key {
+        name: "ok_exit_codes",
+        section: Section::Uptime,
+        kind: Kind::ExitCodes,
+        default: "`[0]`",
+        description: "The exit codes that are not failures.",
+    },
+    Key {
+        name: "min_uptime",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"1s\"`",
+        description: "An instance that lasts this long has had a good run, and its restart delay starts over.",
+    },
+    Key {
+        name: "restart_delay",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"100ms\"`",
+        description: "The first wait between short runs; each further one is twice as long, with jitter. Left unset, \
+            a first exit or one after a good run has no wait. Once set, every exit waits.",
+    },
+    Key {
+        name: "restart_delay_max",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"30s\"`",
+        description: "The longest that the wait grows. It is never less than `restart_delay`.",
+    },
+    Key {
+        name: "max_restarts",
+        section: Section::Uptime,
+        kind: Kind::Count,
+        default: "no limit",
+        description: "An instance that needs more restarts than this within `restart_window` is left stopped.",
+    },
+    Key {
+        name: "restart_window",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"5m\"`",
+        description: "The span over which `max_restarts` counts.",
+    },
+    Key {
+        name: "stop_signal",
+        section: Section::Uptime,
+        kind: Kind::Signal,
+        default: "`\"TERM\"`",
+        description: "The signal that asks the app to stop.",
+    },
+    Key {
+        name: "stop_timeout",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"10s\"`",
+        description: "How long the app has to stop before all its processes get `KILL`.",
+    },
+    Key {
+        name: "stop_scope",
+        section: Section::Uptime,
+        kind: Kind::Choice(&["main", "tree"]),
+        default: "`\"main\"`, or `\"tree\"` under a shell",
+        description: "Whether `stop_signal` goes first to the main process or to all the instance's processes at \
+            once. Any that outlive the main process get it then.",
+    },
+    Key {
+        name: "rollout_soak",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"2s\"`",
+        description: "When a changed app is rolled out, how long its first new instance must stay up before the \
+            others are replaced.",
+    },
+    Key {
+        name: "stdout",
+        section: Section::Logs,
+        kind: Kind::Path,
+        default: "a file in procman's home, and the console",
+        description: "Where output goes. Folders are created as needed, and instances can share a file without \
+            mixing their lines. Pipes, `/dev/stdout` and `/dev/null` are accepted.",
+    },
+    Key {
+        name: "stderr",
+        section: Section::Logs,
+        kind: Kind::Path,
+        default: "with `stdout`",
+        description: "A separate place for error output.",
+    },
+    Key {
+        name: "log.format",
+        section: Section::Logs,
+        kind: Kind::Choice(&["raw", "time", "json"]),
+        default: "`\"raw\"` if you name the path, else `\"time\"`",
+        description: "`\"raw\"` leaves output as it is. `\"time\"` starts each line with the time, the instance and \
+            the stream. `\"json\"` writes one object for each line.",
+    },
+    Key {
+        name: "log.max_size",
+        section: Section::Logs,
+        kind: Kind::Size,
+        default: "`\"50MB\"`",
+        description: "At this size a log becomes `NAME.1`, and older ones move up a number. `\"none\"` turns \
+            rotation off.",
+    },
+    Key {
+        name: "log.keep",
+        section: Section::Logs,
+        kind: Kind::Count,
+        default: "`10`",
+        description: "How many rotated files to keep.",
+    },
+];

@@ -1,0 +1,130 @@
+//! The keys that say what is launched, read in the order in which they can use each other's variables.
+
+use super::Mode;
+use super::app::Context;
+use super::command::{self, Invocation};
+use super::findings::fault;
+use super::machine::Entry;
+use super::program::Finder;
+use super::reader::Reader;
+use super::{account, environment, suggest, values};
+use crate::plan::{Identity, Launch, Limit, Port, PortMode, RESOURCES, Stdin, Template};
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use toml::de::DeValue;
+
+/// A launch, and what the app's other keys need to know about it.
+pub struct Outline {
+    pub launch: Launch,
+    pub shown_command: String,
+    pub shell_stays: bool,
+    /// Where the app's relative paths start.
+    pub base: PathBuf,
+}
+
+pub fn read(reader: &mut Reader, name: &str, context: &Context) -> Outline {
+    reader.variables.set_own("PROCMAN_APP", name.into());
+    reader.variables.set_own("PROCMAN_INSTANCE", Template::INDEX.into());
+    environment::define_table(reader);
+    let run_as = account::read(reader);
+    environment::define_files(reader, &run_as, context.env_files, |reader| spelled_cwd(reader, context));
+    let port = port(reader);
+
+    let first = Identity { index: 0, port: port.as_ref().map(|port| port.number) };
+    let spelled_cwd = spelled_cwd(reader, context).unwrap_or_default();
+    let real_cwd = reader.machine.real_folder(&spelled_cwd);
+    let cwd = checked_cwd(reader, &real_cwd, first, context);
+    let Invocation { interpreter, command, args, shell_stays, shown } =
+        command::read(reader, &Finder::new(reader, &real_cwd, first)).unwrap_or_default();
+    let launch = Launch {
+        interpreter,
+        command,
+        args,
+        cwd,
+        inherit_env: reader.boolean("inherit_env").unwrap_or(!run_as.is_other_user),
+        env: reader.variables.overrides(),
+        account: run_as.account,
+        umask: umask(reader),
+        limits: limits(reader),
+        stdin: reader.choice("stdin", &[Stdin::Null, Stdin::Open]).unwrap_or_default(),
+        port,
+        obstacle: reader.obstacle(),
+    };
+    // Resolving a link that the other user may have planted would hide it from `Credentials::guard`.
+    let base = if run_as.is_other_user { spelled_cwd } else { real_cwd };
+    Outline { launch, shown_command: shown, shell_stays, base }
+}
+
+fn spelled_cwd(reader: &Reader, context: &Context) -> Option<PathBuf> {
+    let Some(field) = reader.field("cwd") else { return Some(context.folder.into()) };
+    let folder = if field.place.file == context.file { context.folder } else { context.main_folder };
+    Some(folder.join(reader.path(&field)?.value))
+}
+
+fn checked_cwd(reader: &Reader, cwd: &std::path::Path, first: Identity, context: &Context) -> Template {
+    let field = reader.field("cwd");
+    let place = field.map_or(context.file.whole(), |field| field.place);
+    let cwd = Template::from(reader.path_text(cwd, place).unwrap_or_default());
+    if reader.machine.mode == Mode::Check && !cwd.as_marked().is_empty() {
+        let cause = match reader.machine.entry(cwd.render(first).as_ref()) {
+            Entry::Folder => return cwd,
+            Entry::Missing => "the folder that `cwd` names does not exist",
+            Entry::File { .. } | Entry::Special => "`cwd` is not a folder",
+        };
+        reader
+            .findings
+            .error(place, fault(cause, "create it, or correct the path, which starts from this file's folder"));
+    }
+    cwd
+}
+
+/// Also makes `${PORT}` the instance's own. Until then, as in `port` itself, it is the inherited one.
+fn port(reader: &mut Reader) -> Option<Port> {
+    let mode = reader.choice("port_mode", &[PortMode::Direct, PortMode::Increment]);
+    // A mode that is wrong is reported already, so it counts as the one that raises no more objections.
+    let mode = mode.unwrap_or(if reader.field("port_mode").is_some() { PortMode::Increment } else { PortMode::Direct });
+    reader.field("port")?;
+    let port = reader.parsed::<NonZeroU16>("port").map(|number| Port { number: number.get(), mode });
+    let value = match port {
+        Some(Port { number, mode: PortMode::Direct }) => number.to_string(),
+        _ => Template::PORT.into(),
+    };
+    reader.variables.set_own("PORT", value);
+    reader.variables.forget_values();
+    port
+}
+
+fn umask(reader: &Reader) -> Option<u32> {
+    let field = reader.field("umask")?;
+    match field.value {
+        DeValue::Integer(number) if number.radix() == 8 || number.as_str() == "0" => {
+            values::umask(number.as_str()).or_else(|| reader.mismatch(&field))
+        }
+        // `22` could be meant as octal or as decimal.
+        DeValue::Integer(_) => reader.mismatch(&field),
+        _ => reader.parse(&field, values::umask),
+    }
+}
+
+fn limits(reader: &Reader) -> Vec<Limit> {
+    let names = || RESOURCES.iter().map(|(name, _)| *name);
+    let mut limits = BTreeMap::new();
+    for member in reader.members("limits") {
+        if let Some(name) = names().find(|name| name.eq_ignore_ascii_case(member.name)) {
+            limits.extend(reader.parse(&member.field, values::limit).map(|value| (name, value)));
+            continue;
+        }
+        let fix = match suggest::nearest(member.name, names()) {
+            _ if member.name == "locks" => "remove it: procman uses this limit to recognise an app's processes".into(),
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("the limits are {}", names().collect::<Vec<_>>().join(", ")),
+        };
+        reader
+            .findings
+            .error(member.name_place, fault(format!("unknown limit `{}`", suggest::shorten(member.name)), fix));
+    }
+    let mut limits: Vec<_> = limits.into_iter().map(|(name, value)| Limit { name: name.into(), value }).collect();
+    limits.shrink_to_fit();
+    limits
+}
