@@ -1,0 +1,1 @@
+"""Measures procman beside other process managers. Start it with `benches/run`."""

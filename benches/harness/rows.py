@@ -1,0 +1,64 @@
+"""The table's rows. A new kind of row needs a `Scenario` and a line here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .lifecycle import Lifecycle
+from .logs import LINES_IN_64_KB, LogFlood
+from .managers import S6, Direct, LogFormat, Runit, Supervisord
+from .scenario import Scenario
+from .targets import Target, at_least, at_most
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    scenario: Scenario
+    figure: str
+    targets: Sequence[Target] = ()
+    """Meeting any one of them is enough."""
+
+
+ROWS: Sequence[Row] = (
+    Row("launch-100", "Launch 100 apps, ms", Lifecycle(100), "launch", [at_most(0.5, S6)]),
+    Row("launch-1000", "Launch 1,000 apps, ms", Lifecycle(1000), "launch", [at_most(0.5, S6)]),
+    Row("respawn", "Respawn after `kill -9`, ms", Lifecycle(100), "respawn", [at_most(0.5, Runit)]),
+    Row("stop-100", "Stop 100 apps, ms", Lifecycle(100), "stop", [at_most(0.5, S6)]),
+    Row("stop-1000", "Stop 1,000 apps, ms", Lifecycle(1000), "stop", [at_most(0.5, Runit)]),
+    Row("memory-1", "PSS with 1 app, MB", Lifecycle(1), "memory", [at_most(2.5)]),
+    Row("memory-100", "PSS with 100 apps, MB", Lifecycle(100), "memory", [at_most(0.35, Runit)]),
+    Row(
+        "memory-1000", "PSS with 1,000 apps, MB", Lifecycle(1000), "memory", [at_most(0.17, Runit)]
+    ),
+    Row("idle", "Wake-ups with 100 idle apps, per s", Lifecycle(100), "idle", [at_most(0)]),
+    Row("status", "Status of 100 apps, ms", Lifecycle(100), "status", [at_most(1.5, Runit)]),
+    Row(
+        "log-raw-blocks",
+        "Raw log in 64 KB writes, MB/s",
+        LogFlood(LogFormat.RAW, LINES_IN_64_KB),
+        "throughput",
+        [at_least(2, Supervisord), at_least(0.8, Direct)],
+    ),
+    Row(
+        "log-time-blocks",
+        "Timestamped log in 64 KB writes, MB/s",
+        LogFlood(LogFormat.TIME, LINES_IN_64_KB),
+        "throughput",
+        [at_least(5, S6)],
+    ),
+    Row(
+        "log-raw-lines",
+        "Raw log line by line, MB/s",
+        LogFlood(LogFormat.RAW, 1),
+        "throughput",
+        [at_least(1, Supervisord)],
+    ),
+    Row(
+        "log-time-lines",
+        "Timestamped log line by line, MB/s",
+        LogFlood(LogFormat.TIME, 1),
+        "throughput",
+        [at_least(2, S6)],
+    ),
+)
