@@ -110,8 +110,10 @@ impl Loader {
         let is_ini = !errors.is_empty() && text.contains("[program:");
         for error in &errors {
             let rest = error.span().and_then(|span| text.get(span.start..)).unwrap_or_default();
-            let fault =
-                fault(format!("invalid TOML: {}", error.message()), suggest::syntax_fix(error.message(), rest, is_ini));
+            let fault = fault(
+                format!("invalid TOML: {}", error.message().trim_end_matches(", expected nothing")),
+                suggest::syntax_fix(error.message(), rest, is_ini),
+            );
             self.findings.syntax_error(error.span().map_or(file.whole(), |span| file.at(span)), fault);
         }
         Document { source, file, table: table.into_inner(), is_damaged: !errors.is_empty() }

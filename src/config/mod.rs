@@ -23,6 +23,8 @@ mod reader;
 mod shell;
 mod sources;
 mod suggest;
+#[cfg(test)]
+mod tests;
 mod values;
 mod variables;
 

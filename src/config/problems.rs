@@ -79,11 +79,16 @@ impl Problem {
         let title = level.primary_title(&self.message);
         let origin = Origin::path(&self.file);
         let group = match &self.excerpt {
-            Some(at) => title.element(origin.line(at.line).char_column(at.column)).element(
-                Snippet::source(&at.source)
-                    .line_start(at.line)
-                    .annotation(AnnotationKind::Primary.span(at.underline.clone())),
-            ),
+            Some(at) => {
+                let underline = AnnotationKind::Primary.span(at.underline.clone());
+                let snippet = Snippet::source(&at.source).line_start(at.line).annotation(underline);
+                // The renderer counts columns in what it is given, which may be cut or masked.
+                if at.source[..at.underline.start].chars().count() + 1 == at.column {
+                    title.element(snippet.path(&self.file))
+                } else {
+                    title.element(origin.line(at.line).char_column(at.column)).element(snippet)
+                }
+            }
             None => title.element(origin),
         };
         group.element(Level::HELP.message(&self.fix))

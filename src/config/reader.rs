@@ -110,7 +110,11 @@ impl<'a> Reader<'a> {
         self.with_home(text)
     }
 
+    /// Takes `text` as a path, and replaces its `~`.
     pub fn with_home(&self, text: Text) -> Option<Text> {
+        if text.value.len() >= nix::libc::PATH_MAX as usize {
+            return self.fail(text.place, fault("this path is too long", "keep it under 4096 bytes"));
+        }
         let Some(rest) = text.value.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
             return Some(text);
         };

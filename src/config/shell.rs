@@ -65,7 +65,12 @@ pub fn analyse(text: &str, is_script: bool) -> Result<Analysis<'_>, Mistake> {
     let takes_args = matches!(last.kind, Kind::Word(_)) && !closes;
 
     let prefix = prefix_length(text, tokens);
-    let is_exec = |words: &[Token]| matches!(words, [exec, next, ..] if spelling(exec) == "exec" && matches!(next.kind, Kind::Word(_)) && !spelling(next).starts_with('-'));
+    let is_exec = |words: &[Token]| match words {
+        [exec, next @ Token { kind: Kind::Word(_), .. }, ..] => {
+            spelling(exec) == "exec" && !spelling(next).starts_with('-')
+        }
+        _ => false,
+    };
     let is_single = tokens.iter().all(|token| matches!(token.kind, Kind::Word(_) | Kind::Redirection));
     let command = &tokens[prefix + usize::from(is_single && is_exec(&tokens[prefix..]))..];
     let is_program = |token: &&Token| match &token.kind {

@@ -11,17 +11,28 @@ pub use signal::Signal;
 pub use template::{Identity, Template};
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 /// The most instances that one file may ask for, over all its apps.
 pub const MAX_INSTANCES: u32 = 10_000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub settings: Settings,
     /// In the order of the files.
     pub apps: Vec<Arc<App>>,
+}
+
+/// The order of the apps makes no difference to what runs.
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        fn by_name(plan: &Plan) -> BTreeMap<&str, &App> {
+            plan.apps.iter().map(|app| (app.name.as_str(), &**app)).collect()
+        }
+        self.settings == other.settings && by_name(self) == by_name(other)
+    }
 }
 
 /// The `[procman]` table, with absolute paths.

@@ -1,0 +1,5 @@
+//! Tests of the real program.
+
+mod check;
+mod examples;
+mod manual;
