@@ -58,6 +58,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn analyse<'t>(&self, text: &'t str, field: &Field, has_args: bool) -> Option<Analysis<'t>> {
+        if text.contains('\u{a0}') {
+            let cause = "`command` holds a no-break space, which does not separate words";
+            self.reader.findings.warn(field.place, fault(cause, "retype the spaces, if this text was pasted"));
+        }
         let analysis = shell::analyse(text, matches!(self.interpreter, Interpreter::Named(_)));
         let fault = match (expand::refuse_nul(text), analysis) {
             (Err(fault), _) => fault,

@@ -108,6 +108,8 @@ pub fn syntax_fix(message: &str, rest: &str, is_ini: bool) -> &'static str {
         "replace this special space with a plain one"
     } else if rest.starts_with(';') || rest.starts_with("//") {
         "start a comment with `#`"
+    } else if says("carriage return") {
+        "save the file with LF or CRLF line endings"
     } else if says("duplicate") {
         "remove or rename one of the two"
     } else if says("escape") {

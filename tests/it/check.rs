@@ -85,6 +85,14 @@ fn other_tools_spellings_are_translated() {
 }
 
 #[test]
+fn marks_of_pasting_are_named() {
+    assert!(refusal("[apps.a]\ncommand = 'sleep\u{a0}1'").contains("no-break space"));
+    assert!(refusal("[apps.a]\ncommand\u{a0}= 'sleep 1'").contains("special space"));
+    assert!(refusal("[apps.a]\ncommand = “sleep 1”").contains("curly quotes"));
+    assert!(refusal("[apps.a]\rcommand = 'sleep 1'").contains("line endings"));
+}
+
+#[test]
 fn a_file_that_gives_no_apps_is_refused() {
     assert!(refusal("").contains("the file is empty"));
     assert!(refusal("# soon\n[apps]").contains("the file has no apps"));
