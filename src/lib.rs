@@ -2,6 +2,14 @@
 
 pub mod cli;
 pub mod config;
+mod control;
+mod instance;
+mod keeper;
+mod logs;
 #[allow(unsafe_code)]
-pub mod os;
+mod os;
 pub mod plan;
+mod reconcile;
+mod report;
+mod store;
+mod supervisor;

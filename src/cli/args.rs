@@ -25,6 +25,14 @@ pub enum Command {
     /// Show what is running
     #[command(visible_aliases = ["list", "ls", "ps"])]
     Status(StatusArgs),
+    /// Apply the file as SIGHUP does, wait for the outcome, and fail if the reload did
+    Reload,
+    /// Start apps, and wait until they are ready
+    Start(Targets),
+    /// Stop apps; they stay stopped across reloads
+    Stop(Targets),
+    /// Replace the instances of apps, with env files and symlinks read afresh
+    Restart(Targets),
     /// Print the pid to send signals to
     Pid,
 }
@@ -46,4 +54,11 @@ pub struct StatusArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Targets {
+    /// An app (web), an instance (web.2), a glob ('api-*'), all, or an app's number in status
+    #[arg(required = true, value_name = "TARGET")]
+    pub targets: Vec<String>,
 }

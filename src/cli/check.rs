@@ -2,9 +2,11 @@
 
 use super::args::CheckArgs;
 use crate::config::{self, Mode, Problems, Severity};
+use crate::logs::colour_is_wanted;
 use crate::plan::Plan;
+use crate::report::count;
 use serde_json::json;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -28,17 +30,17 @@ pub fn run(file: &Path, args: &CheckArgs) -> ExitCode {
 
 fn print(file: &Path, plan: Option<&Plan>, problems: &Problems) -> io::Result<()> {
     if !problems.is_empty() {
-        let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        writeln!(io::stderr(), "{}\n", problems.render(colour))?;
+        writeln!(io::stderr(), "{}\n", problems.render(colour_is_wanted(&io::stderr())))?;
     }
     let file = config::inert(&file.to_string_lossy());
     let Some(plan) = plan else {
-        return writeln!(io::stderr(), "{file} has {}", counted(problems.count(Severity::Error), "error"));
+        return writeln!(io::stderr(), "{file} has {}", count(problems.count(Severity::Error) as u64, "error"));
     };
-    let instances = plan.apps.iter().map(|app| app.instances as usize).sum();
-    writeln!(io::stdout(), "{file} is valid: {}, {}", counted(plan.apps.len(), "app"), counted(instances, "instance"))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let instances = plan.apps.iter().map(|app| u64::from(app.instances)).sum();
+    writeln!(
+        io::stdout(),
+        "{file} is valid: {}, {}",
+        count(plan.apps.len() as u64, "app"),
+        count(instances, "instance")
+    )
 }

@@ -37,7 +37,8 @@ pub fn stop(reader: &Reader, shell_stays: bool) -> StopPolicy {
 }
 
 pub fn rollout(reader: &Reader) -> RolloutPolicy {
-    RolloutPolicy { soak: reader.duration("rollout_soak").unwrap_or(RolloutPolicy::default().soak) }
+    let usual = RolloutPolicy::default();
+    RolloutPolicy { soak: reader.duration("rollout_soak").unwrap_or(usual.soak), ..usual }
 }
 
 pub fn logs(reader: &Reader, base: &Path) -> LogPolicy {

@@ -1,3 +1,27 @@
 //! The kernel: spawning, process trees, credentials. All `unsafe` is here.
 
 pub mod credentials;
+pub mod descriptors;
+pub mod memory;
+pub mod proc;
+pub mod reap;
+pub mod signals;
+pub mod spawn;
+pub mod table;
+pub mod tree;
+
+use nix::time::{ClockId, clock_gettime};
+use std::time::Duration;
+
+/// The monotonic clock, in a form that means the same to the next supervisor.
+pub fn monotonic() -> Duration {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
+}
+
+/// An error in the system's words, without Rust's "(os error 2)".
+pub fn describe(error: &std::io::Error) -> String {
+    match error.raw_os_error() {
+        Some(code) => nix::errno::Errno::from_raw(code).desc().into(),
+        None => error.to_string(),
+    }
+}

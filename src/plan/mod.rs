@@ -1,10 +1,12 @@
 //! What should run, checked and resolved. Pure.
 
+mod diff;
 mod launch;
 mod policy;
 mod signal;
 mod template;
 
+pub use diff::Difference;
 pub use launch::*;
 pub use policy::*;
 pub use signal::Signal;
@@ -56,6 +58,11 @@ pub struct App {
 }
 
 impl App {
+    /// Whether an instance can start while one of `other` with the same number still runs.
+    pub fn can_run_beside(&self, other: &Self) -> bool {
+        !matches!((&self.launch.port, &other.launch.port), (Some(own), Some(others)) if own.number == others.number)
+    }
+
     pub fn identity(&self, index: u32) -> Identity {
         let port = self.launch.port.as_ref().map(|port| port.of_instance(index));
         Identity { index, port }

@@ -65,12 +65,19 @@ pub enum Scope {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RolloutPolicy {
+    pub order: RolloutOrder,
     pub soak: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RolloutOrder {
+    StartFirst,
+    StopFirst,
 }
 
 impl Default for RolloutPolicy {
     fn default() -> Self {
-        Self { soak: Duration::from_secs(2) }
+        Self { order: RolloutOrder::StopFirst, soak: Duration::from_secs(2) }
     }
 }
 

@@ -1,0 +1,251 @@
+//! What an instance does next. Pure: time is an argument, and a timeout is an input like any other.
+
+use crate::plan::{App, Restart, RestartPolicy, Scope};
+use crate::report::{Ending, Exit, Happening, Life, MainEnd, Moment, Now, Rest, Run, State, Termination};
+use std::time::Duration;
+
+/// An app with no other sign of readiness is ready when it has lived this long.
+pub const ALIVE_FOR: Duration = Duration::from_secs(1);
+/// A tree that outlives `KILL` this long is reported, and no longer waited for.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// The [`deadline`] has passed.
+    Timer,
+    Launched {
+        pid: i32,
+    },
+    LaunchFailed(String),
+    /// `leftovers` says whether others of its tree live on. If not, `TreeGone` follows at once.
+    MainEnded {
+        termination: Termination,
+        leftovers: bool,
+    },
+    TreeGone,
+    Stop {
+        reason: String,
+    },
+    /// A stop with no patience.
+    Kill {
+        reason: String,
+    },
+    PolicyChanged,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Answered by `Launched` or `LaunchFailed`, before any other input.
+    Launch,
+    /// Sends `stop_signal` to those in the scope that have not had it.
+    AskToStop(Scope),
+    KillTree,
+    Tell(Happening),
+}
+
+pub fn deadline(life: &Life, app: &App) -> Option<Moment> {
+    match &life.state {
+        State::Starting(run) | State::Running(run) => match run.ending {
+            Ending::NotBegun => run.ready_at.is_none().then(|| run.started.moment + ALIVE_FOR),
+            Ending::Signalled { at } => Some(at + app.stop.timeout),
+            Ending::Killed { again_at, .. } => Some(again_at),
+        },
+        State::Backoff { until } => Some(*until),
+        State::Stopped(_) => None,
+    }
+}
+
+/// `dice`, from 0 to 1, spreads out the restarts of instances that failed together.
+pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Vec<Effect> {
+    use Input::*;
+    use State::*;
+    if let Stop { reason } | Kill { reason } = &input {
+        life.stop_reason.get_or_insert_with(|| reason.clone());
+    }
+    let mut step = Step { app, now, dice, effects: Vec::new() };
+    let state = std::mem::replace(&mut life.state, Stopped(Rest::Asked));
+    life.state = match (state, input) {
+        (Backoff { until }, Timer) => step.launch(until),
+        (Backoff { .. }, Launched { pid }) => step.launched(life, pid),
+        (Backoff { .. }, LaunchFailed(why)) => step.launch_failed(life, why),
+        (Backoff { .. }, Stop { .. } | Kill { .. }) => Stopped(Rest::Asked),
+        (Backoff { until }, PolicyChanged) => Backoff { until: until.min(now.moment + delay_cap(&app.restart)) },
+        (state @ Backoff { .. }, MainEnded { .. } | TreeGone) => state,
+
+        (Starting(run) | Running(run), Timer) => with_run(step.time_out(run)),
+        (Starting(run) | Running(run), MainEnded { termination, leftovers }) => {
+            with_run(step.main_ended(run, termination, leftovers))
+        }
+        (Starting(run) | Running(run), TreeGone) => step.run_ended(life, run),
+        (Starting(run) | Running(run), Stop { .. }) => with_run(step.ask_to_stop(run, app.stop.scope)),
+        (Starting(run) | Running(run), Kill { .. }) => with_run(step.kill(run, false)),
+        (state @ (Starting(_) | Running(_)), Launched { .. } | LaunchFailed(_) | PolicyChanged) => state,
+
+        (
+            state @ Stopped(_),
+            Timer
+            | Launched { .. }
+            | LaunchFailed(_)
+            | MainEnded { .. }
+            | TreeGone
+            | Stop { .. }
+            | Kill { .. }
+            | PolicyChanged,
+        ) => state,
+    };
+    step.effects
+}
+
+fn with_run(run: Run) -> State {
+    if run.ready_at.is_some() { State::Running(run) } else { State::Starting(run) }
+}
+
+struct Step<'a> {
+    app: &'a App,
+    now: Now,
+    dice: f64,
+    effects: Vec<Effect>,
+}
+
+impl Step<'_> {
+    fn tell(&mut self, happening: Happening) {
+        self.effects.push(Effect::Tell(happening));
+    }
+
+    fn launch(&mut self, until: Moment) -> State {
+        self.effects.push(Effect::Launch);
+        State::Backoff { until }
+    }
+
+    fn count_launch(&self, life: &mut Life) {
+        life.history.restarts += u32::from(life.launches > 0);
+        life.launches += 1;
+    }
+
+    fn launched(&mut self, life: &mut Life, pid: i32) -> State {
+        self.count_launch(life);
+        self.tell(Happening::Start { pid });
+        State::Starting(Run { pid, started: self.now, ready_at: None, ending: Ending::NotBegun, main_end: None })
+    }
+
+    fn launch_failed(&mut self, life: &mut Life, why: String) -> State {
+        self.count_launch(life);
+        self.ended_by_itself(life, Exit::new(None, why, self.now.wall), false)
+    }
+
+    fn time_out(&mut self, mut run: Run) -> Run {
+        match run.ending {
+            Ending::NotBegun => {
+                run.ready_at = Some(self.now.moment);
+                self.tell(Happening::Ready);
+                run
+            }
+            Ending::Signalled { .. } | Ending::Killed { .. } => self.kill(run, true),
+        }
+    }
+
+    fn ask_to_stop(&mut self, mut run: Run, scope: Scope) -> Run {
+        if run.ending == Ending::NotBegun {
+            run.ending = Ending::Signalled { at: self.now.moment };
+            self.effects.push(Effect::AskToStop(scope));
+        }
+        run
+    }
+
+    /// It repeats at growing intervals, because a tree can fork while it is being killed.
+    fn kill(&mut self, mut run: Run, timed_out: bool) -> Run {
+        let now = self.now.moment;
+        let (at, timed_out, survived) = match run.ending {
+            Ending::Killed { at, timed_out, survives, .. } => (at, timed_out, survives),
+            Ending::NotBegun | Ending::Signalled { .. } => (now, timed_out, false),
+        };
+        let survives = now.since(at) >= KILL_PATIENCE;
+        if survives && !survived {
+            self.tell(Happening::Unkillable { pid: run.pid });
+        }
+        let again_at = now + (now.since(at) / 4).max(Duration::from_millis(20));
+        run.ending = Ending::Killed { at, again_at, timed_out, survives };
+        self.effects.push(Effect::KillTree);
+        run
+    }
+
+    fn main_ended(&mut self, mut run: Run, termination: Termination, leftovers: bool) -> Run {
+        let by_itself = run.ending == Ending::NotBegun;
+        let timed_out = matches!(run.ending, Ending::Killed { timed_out: true, .. });
+        run.main_end = Some(MainEnd { termination, at: self.now, by_itself, timed_out });
+        match run.ending {
+            _ if !leftovers => run,
+            Ending::NotBegun => self.ask_to_stop(run, Scope::Tree),
+            Ending::Signalled { .. } => {
+                self.effects.push(Effect::AskToStop(Scope::Tree));
+                run
+            }
+            Ending::Killed { .. } => self.kill(run, timed_out),
+        }
+    }
+
+    fn run_ended(&mut self, life: &mut Life, run: Run) -> State {
+        let Some(end) = run.main_end else { return with_run(run) };
+        let exit = |reason: &str| Exit::new(Some(end.termination), reason.into(), end.at.wall);
+        if let Some(reason) = life.stop_reason.as_ref().filter(|_| !end.by_itself) {
+            let exit =
+                exit(&if end.timed_out { format!("{reason}; killed after stop_timeout") } else { reason.clone() });
+            life.history.last_exit = Some(exit.clone());
+            self.tell(Happening::Exit { exit });
+            return State::Stopped(Rest::Asked);
+        }
+        if end.at.moment.since(run.started.moment) >= self.app.restart.min_uptime {
+            life.bad_streak = 0;
+        }
+        let (reason, succeeded) = match end.termination {
+            Termination::Code(code) if self.app.restart.ok_exit_codes.contains(&code) => ("exited", true),
+            Termination::Code(_) => ("failed", false),
+            Termination::Signal(_) => ("crashed", false),
+            Termination::Unknown => ("ended", false),
+        };
+        self.ended_by_itself(life, exit(reason), succeeded)
+    }
+
+    fn ended_by_itself(&mut self, life: &mut Life, exit: Exit, succeeded: bool) -> State {
+        let policy = &self.app.restart;
+        life.history.last_exit = Some(exit.clone());
+        self.tell(if succeeded { Happening::Exit { exit } } else { Happening::Crash { exit } });
+        let restarts = policy.when == Restart::Always || (policy.when == Restart::OnFailure && !succeeded);
+        life.setbacks += u32::from(restarts || !succeeded);
+        if life.stop_reason.is_some() {
+            return State::Stopped(Rest::Asked);
+        }
+        if !restarts {
+            return State::Stopped(Rest::Ended);
+        }
+        let now = self.now.moment;
+        if let Some(restarts) = policy.max_restarts {
+            while life.recent_restarts.front().is_some_and(|&restart| now.since(restart) > policy.window) {
+                life.recent_restarts.pop_front();
+            }
+            if life.recent_restarts.len() >= restarts as usize {
+                self.tell(Happening::GaveUp { restarts });
+                return State::Stopped(Rest::GaveUp { restarts });
+            }
+            life.recent_restarts.push_back(now);
+        }
+        let delay = restart_delay(policy, life.bad_streak, self.dice);
+        life.bad_streak = life.bad_streak.saturating_add(1);
+        if !delay.is_zero() {
+            self.tell(Happening::Backoff { milliseconds: delay.as_millis() as u64 });
+        }
+        State::Backoff { until: now + delay }
+    }
+}
+
+fn delay_cap(policy: &RestartPolicy) -> Duration {
+    policy.delay_max.max(policy.delay.unwrap_or_default())
+}
+
+fn restart_delay(policy: &RestartPolicy, bad_streak: u32, dice: f64) -> Duration {
+    let least = policy.delay.unwrap_or_default();
+    let Some(doublings) = bad_streak.checked_sub(1) else { return least };
+    let cap = delay_cap(policy);
+    let nominal = policy.delay.unwrap_or(RestartPolicy::DEFAULT_DELAY).saturating_mul(1 << doublings.min(31)).min(cap);
+    Duration::try_from_secs_f64(nominal.as_secs_f64() * (0.9 + 0.2 * dice)).unwrap_or(cap).clamp(least, cap)
+}

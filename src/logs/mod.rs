@@ -1,0 +1,18 @@
+//! From pipes to files and the console.
+//!
+//! A [`source`] is one pipe, an [`Outlet`] says where an instance's pipes lead, and a [`sink`] is one
+//! destination. The [`pump`] moves the bytes, on threads that exist only while there is work.
+
+mod capture;
+mod file;
+mod format;
+mod outlet;
+mod pump;
+mod sink;
+mod source;
+
+pub use capture::Capture;
+pub use file::Target;
+pub use format::{Stream, colour_is_wanted};
+pub use outlet::{Defaults, Outlet};
+pub use pump::Logs;

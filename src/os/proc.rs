@@ -1,0 +1,68 @@
+//! Reading about processes in `/proc`.
+
+use procfs_core::FromRead;
+use procfs_core::process::{LimitValue, Limits, Stat};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::LazyLock;
+
+pub(super) fn numbered_entries(folder: &str) -> io::Result<Vec<i32>> {
+    Ok(fs::read_dir(folder)?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+}
+
+pub(super) fn all_pids() -> Vec<i32> {
+    numbered_entries("/proc").unwrap_or_default()
+}
+
+/// Whether `/proc` shows this process's own pid namespace. Everything here relies on that.
+pub fn is_mounted() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|pid| pid == Path::new(&std::process::id().to_string()))
+}
+
+pub(super) fn stat(pid: i32) -> Option<Stat> {
+    // One read gives the whole line; `fs::read` would add three system calls to each process of a status.
+    let mut line = [0; 1024];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
+    Stat::from_read(&line[..length]).ok()
+}
+
+/// The soft limit on file locks, which the kernel ignores and children inherit.
+pub(super) fn tag(pid: i32) -> Option<u64> {
+    match Limits::from_file(format!("/proc/{pid}/limits")).ok()?.max_file_locks.soft_limit {
+        LimitValue::Value(tag) => Some(tag),
+        LimitValue::Unlimited => None,
+    }
+}
+
+pub(super) fn children(pid: i32, threads: i64) -> io::Result<Vec<i32>> {
+    static KERNEL_LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    if !*KERNEL_LISTS_CHILDREN {
+        let all = numbered_entries("/proc")?;
+        return Ok(all.into_iter().filter(|&other| stat(other).is_some_and(|stat| stat.ppid == pid)).collect());
+    }
+    if threads == 1 {
+        return children_of_thread(pid, pid);
+    }
+    let threads = numbered_entries(&format!("/proc/{pid}/task"))?;
+    Ok(threads.into_iter().flat_map(|thread| children_of_thread(pid, thread).unwrap_or_default()).collect())
+}
+
+fn children_of_thread(pid: i32, thread: i32) -> io::Result<Vec<i32>> {
+    // The kernel walks the list from its start for each read, so reads must be large.
+    let (mut text, mut page) = (Vec::new(), [0; 4096]);
+    let mut file = File::open(format!("/proc/{pid}/task/{thread}/children"))?;
+    while let length @ 1.. = file.read(&mut page)? {
+        text.extend_from_slice(&page[..length]);
+    }
+    Ok(String::from_utf8_lossy(&text).split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect())
+}
+
+/// A process whose first thread has ended looks like a zombie while its other threads run.
+pub(super) fn has_ended(stat: &Stat) -> bool {
+    stat.state == 'Z' && stat.num_threads <= 1
+}
+
+pub fn is_running(pid: u32) -> bool {
+    stat(pid as i32).is_some_and(|stat| !has_ended(&stat))
+}

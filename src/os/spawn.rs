@@ -1,0 +1,252 @@
+//! Making a child of the keeper, at a cost that does not grow with the number of children.
+//!
+//! The child borrows the supervisor's memory and descriptor table until `exec`, so neither is
+//! copied. Its own descriptors wait in a lane of low numbers, and it unshares only those.
+
+use super::credentials::{Credentials, set_thread_groups};
+use super::signals;
+use super::table::{Phase, Record, Table};
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::libc::{self, c_char, c_int, c_void};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::SigSet;
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Condvar, Mutex};
+
+/// The most descriptors that a child can be given.
+const LANE_WIDTH: usize = 5;
+const LANES: usize = 8;
+const CHILD_STACK: usize = 64 << 10;
+
+pub struct Program<'a> {
+    /// The files to try, in order.
+    pub candidates: &'a [CString],
+    pub argv: &'a [CString],
+    pub env: &'a [&'a CStr],
+    pub cwd: &'a CStr,
+    pub credentials: Option<Credentials<'a>>,
+    pub umask: Option<u32>,
+    pub limits: &'a [(Resource, u64)],
+    /// They become 0, 1, 2 and so on.
+    pub descriptors: &'a [BorrowedFd<'a>],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Clone,
+    Descriptors,
+    /// By its place in [`Program::limits`].
+    Limit(usize),
+    Credentials,
+    Folder,
+    Exec,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    pub step: Step,
+    pub errno: Errno,
+}
+
+struct Lane {
+    slots: Vec<OwnedFd>,
+    stack: Box<[MaybeUninit<u8>]>,
+}
+
+pub struct Spawner {
+    table: &'static Table,
+    null: File,
+    free_lanes: Mutex<Vec<Lane>>,
+    lane_freed: Condvar,
+    /// The first descriptor above the lanes, or `None` where a container forbids `close_range`.
+    unshare_from: Option<RawFd>,
+}
+
+impl Spawner {
+    /// Call it before opening much else, so that the lanes get low numbers.
+    pub fn new(table: &'static Table) -> io::Result<Self> {
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        // The numbers that a child is given stay out of the lanes, so that no `dup2` overwrites a later source.
+        let slots = std::iter::repeat_with(|| null.as_fd().try_clone_to_owned());
+        let low_numbers: Vec<_> = slots.take(LANE_WIDTH).collect::<io::Result<_>>()?;
+        let lane = || {
+            Ok(Lane {
+                slots: slots.take(LANE_WIDTH).collect::<io::Result<_>>()?,
+                stack: Box::new_uninit_slice(CHILD_STACK),
+            })
+        };
+        let lanes: Vec<Lane> = std::iter::repeat_with(lane).take(LANES).collect::<io::Result<_>>()?;
+        drop(low_numbers);
+        let highest = lanes.iter().flat_map(|lane| &lane.slots).map(AsRawFd::as_raw_fd).max();
+        let unshare_from = highest.map(|fd| fd + 1).filter(|_| close_from(RawFd::MAX, 0).is_ok());
+        Ok(Self { table, null, free_lanes: Mutex::new(lanes), lane_freed: Condvar::new(), unshare_from })
+    }
+
+    pub fn null(&self) -> BorrowedFd<'_> {
+        self.null.as_fd()
+    }
+
+    /// Starts `program` on a record whose phase is `Gone`. After a failure the phase is `Gone` again.
+    pub fn spawn(&self, record: &Record, program: &Program) -> Result<i32, Failure> {
+        let free_lanes = self.free_lanes.lock().unwrap();
+        let mut lane =
+            self.lane_freed.wait_while(free_lanes, |lanes| lanes.is_empty()).unwrap().pop().expect("waited for one");
+        let result = self.spawn_in(&mut lane, record, program);
+        for slot in &mut lane.slots[..program.descriptors.len()] {
+            stage(self.null.as_fd(), slot).expect("both descriptors are open");
+        }
+        self.free_lanes.lock().unwrap().push(lane);
+        self.lane_freed.notify_one();
+        while result.is_err() && self.table.keeper_is_alive() {
+            let rings = record.rings();
+            if record.phase() == Phase::Gone {
+                break;
+            }
+            record.wait(rings, Some(std::time::Duration::from_secs(1)));
+        }
+        result
+    }
+
+    fn spawn_in(&self, lane: &mut Lane, record: &Record, program: &Program) -> Result<i32, Failure> {
+        for (&fd, slot) in program.descriptors.iter().zip(&mut lane.slots) {
+            stage(fd, slot).map_err(|errno| Failure { step: Step::Descriptors, errno })?;
+        }
+        let pointers =
+            |strings: &mut dyn Iterator<Item = &CStr>| strings.map(CStr::as_ptr).chain([std::ptr::null()]).collect();
+        let mut child = Child {
+            program,
+            argv: pointers(&mut [c"/bin/sh"].into_iter().chain(program.argv.iter().map(CString::as_c_str))),
+            env: pointers(&mut program.env.iter().copied()),
+            staged: &lane.slots[..program.descriptors.len()],
+            unshare_from: self.unshare_from,
+            tag: self.table.tag_of(record),
+            nofile: self.table.header.original_nofile.load(SeqCst),
+            failure: None,
+        };
+        let share_files = if self.unshare_from.is_some() { libc::CLONE_FILES } else { 0 };
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PARENT | libc::CLONE_PARENT_SETTID | share_files;
+        let stack_top = lane.stack.as_mut_ptr_range().end.map_addr(|address| address & !15);
+        record.begin_launch();
+        // SAFETY: this thread sleeps until the child has called `exec` or exited, so the child has
+        // `child` and the lane's stack to itself. Handled signals are blocked, and `run` neither
+        // allocates nor locks.
+        let pid = unsafe {
+            libc::clone(run, stack_top.cast(), flags | libc::SIGCHLD, (&raw mut child).cast(), record.pid.as_ptr())
+        };
+        if pid < 0 {
+            let errno = Errno::last();
+            record.set_phase(Phase::Gone);
+            return Err(Failure { step: Step::Clone, errno });
+        }
+        child.failure.map_or(Ok(pid), Err)
+    }
+}
+
+fn stage(fd: BorrowedFd, slot: &mut OwnedFd) -> nix::Result<()> {
+    nix::unistd::dup3(fd, slot, OFlag::O_CLOEXEC)
+}
+
+fn close_from(first: RawFd, flags: libc::c_uint) -> nix::Result<()> {
+    // SAFETY: callers pass a range that is empty, or that closes in a table of the caller's own.
+    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, libc::c_uint::MAX, flags) }).map(drop)
+}
+
+struct Child<'a> {
+    program: &'a Program<'a>,
+    /// With `/bin/sh` in front, for a script that has no `#!` line.
+    argv: Vec<*const c_char>,
+    env: Vec<*const c_char>,
+    staged: &'a [OwnedFd],
+    unshare_from: Option<RawFd>,
+    tag: u64,
+    nofile: u64,
+    failure: Option<Failure>,
+}
+
+extern "C" fn run(child: *mut c_void) -> c_int {
+    // SAFETY: `spawn_in` passes its `Child`, and does not touch it meanwhile.
+    let child = unsafe { &mut *child.cast::<Child>() };
+    child.failure = Some(child.prepare().err().unwrap_or_else(|| Failure { step: Step::Exec, errno: child.exec() }));
+    127
+}
+
+impl Child<'_> {
+    fn prepare(&self) -> Result<(), Failure> {
+        let at = |step| move |errno| Failure { step, errno };
+        // A lowered hard limit refuses the tag; the session then identifies the tree alone.
+        let _ = set_soft_limit(Resource::RLIMIT_LOCKS, self.tag);
+        nix::unistd::setsid().map_err(at(Step::Clone))?;
+        self.take_descriptors().map_err(at(Step::Descriptors))?;
+        set_soft_limit(Resource::RLIMIT_NOFILE, self.nofile).map_err(at(Step::Descriptors))?;
+        for (place, &(resource, value)) in self.program.limits.iter().enumerate() {
+            set_soft_limit(resource, value).map_err(at(Step::Limit(place)))?;
+        }
+        if let Some(credentials) = self.program.credentials {
+            become_user(credentials).map_err(at(Step::Credentials))?;
+        }
+        if let Some(mask) = self.program.umask {
+            nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(mask));
+        }
+        nix::unistd::chdir(self.program.cwd).map_err(at(Step::Folder))?;
+        signals::HANDLED.into_iter().for_each(|signal| signals::reset(signal as i32));
+        SigSet::empty().thread_set_mask().map_err(at(Step::Exec))
+    }
+
+    fn take_descriptors(&self) -> nix::Result<()> {
+        if let Some(first) = self.unshare_from {
+            close_from(first, libc::CLOSE_RANGE_UNSHARE)?;
+        }
+        for (number, slot) in (0..).zip(self.staged) {
+            // SAFETY: the table is the child's own by now.
+            Errno::result(unsafe { libc::dup2(slot.as_raw_fd(), number) })?;
+        }
+        Ok(())
+    }
+
+    /// Searches as `execvp` does, and returns the most telling error.
+    fn exec(&mut self) -> Errno {
+        let mut telling = Errno::ENOENT;
+        for path in self.program.candidates {
+            // SAFETY: both arrays end in null, and point to strings that the parent keeps alive.
+            unsafe { libc::execve(path.as_ptr(), self.argv[1..].as_ptr(), self.env.as_ptr()) };
+            match Errno::last() {
+                Errno::ENOENT | Errno::ENOTDIR => {}
+                // A folder on PATH that this user may not enter says nothing about the program.
+                Errno::EACCES
+                    if self.program.candidates.len() > 1 && nix::sys::stat::stat(path.as_c_str()).is_err() => {}
+                Errno::EACCES => telling = Errno::EACCES,
+                Errno::ENOEXEC => {
+                    self.argv[1] = path.as_ptr();
+                    // SAFETY: as above.
+                    unsafe { libc::execve(self.argv[0], self.argv.as_ptr(), self.env.as_ptr()) };
+                    return Errno::ENOEXEC;
+                }
+                other => return other,
+            }
+        }
+        telling
+    }
+}
+
+fn set_soft_limit(resource: Resource, value: u64) -> nix::Result<()> {
+    let (_, hard) = getrlimit(resource)?;
+    setrlimit(resource, value, hard.max(value))
+}
+
+/// By system calls, since libc's wrappers would change every thread of the supervisor.
+fn become_user(Credentials { uid, gid, groups }: Credentials) -> nix::Result<()> {
+    if nix::unistd::geteuid().is_root() {
+        set_thread_groups(groups)?;
+    }
+    // SAFETY: the calls take no pointers.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_setresgid, gid, gid, gid))?;
+        Errno::result(libc::syscall(libc::SYS_setresuid, uid, uid, uid)).map(drop)
+    }
+}

@@ -1,0 +1,194 @@
+//! The memory that the keeper and each of its supervisors share: one record for each child.
+
+use nix::libc;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap};
+use std::fs::File;
+use std::io;
+use std::num::NonZeroUsize;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+const MAX_RECORDS: usize = 1 << 16;
+pub(super) const MAX_DESCRIPTORS: usize = 1 << 18;
+
+/// All zeros is an empty table. Pages that are never touched cost nothing.
+#[repr(C)]
+pub struct Table {
+    pub header: Header,
+    records: [Record; MAX_RECORDS],
+    pub(super) labels: [AtomicU64; MAX_DESCRIPTORS],
+}
+
+#[repr(C, align(128))]
+pub struct Header {
+    family: AtomicU64,
+    /// The soft limit on descriptors from before procman raised it.
+    pub(super) original_nofile: AtomicU64,
+    keeper: AtomicI32,
+    records_used: AtomicU32,
+    /// The descriptor of the journal, or 0.
+    pub journal: AtomicI32,
+    /// 1 asks for a graceful stop, more for killing.
+    pub stop_requests: AtomicU32,
+    /// The wait status of the last supervisor that died.
+    pub crash_status: AtomicI32,
+    pub crashes: AtomicU32,
+    pub reload_requested: AtomicBool,
+    /// An earlier keeper of this family died, and may have left processes behind.
+    pub has_leftovers: AtomicBool,
+    /// The supervisor is ending on purpose, so its exit status is procman's.
+    pub finished: AtomicBool,
+}
+
+/// Marks the processes of one keeper. With a record's number it makes the tag of one tree.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Family(u64);
+
+impl Family {
+    pub fn random() -> Self {
+        Self(fastrand::u64(1 << 40..1 << 47))
+    }
+
+    pub(super) fn record_of(self, tag: u64) -> Option<usize> {
+        (tag / MAX_RECORDS as u64 == self.0).then_some(tag as usize % MAX_RECORDS)
+    }
+}
+
+#[repr(C)]
+pub struct Record {
+    /// Written by the kernel as it makes the child, so no child is ever unrecorded.
+    pub(super) pid: AtomicI32,
+    phase: AtomicU32,
+    wait_status: AtomicI32,
+    /// The owner's id, or 0 while the record is free.
+    owner: AtomicU32,
+    bell: AtomicU32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u32)]
+pub enum Phase {
+    /// No process of this record exists.
+    Gone,
+    Alive,
+    /// The main process has ended, and the keeper is about to look for the rest.
+    Reaped,
+    /// The main process has ended, and others of its tree have not.
+    Lingering,
+}
+
+impl Table {
+    /// For the keeper, before it makes its first supervisor.
+    pub fn create(family: Family) -> io::Result<&'static Self> {
+        let size = NonZeroUsize::new(size_of::<Self>()).expect("the table has fields");
+        let file = File::from(memfd_create(c"procman-table", MFdFlags::MFD_CLOEXEC)?);
+        file.set_len(size.get() as u64)?;
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: the mapping is new, page-aligned, zeroed and never unmapped, and every field is an
+        // atomic for which zero is valid.
+        let table: &Self = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, &file, 0)?.cast().as_ref() };
+        table.header.family.store(family.0, SeqCst);
+        table.header.keeper.store(nix::unistd::getpid().as_raw(), SeqCst);
+        Ok(table)
+    }
+
+    pub fn family(&self) -> Family {
+        Family(self.header.family.load(SeqCst))
+    }
+
+    pub fn keeper(&self) -> i32 {
+        self.header.keeper.load(SeqCst)
+    }
+
+    /// For the supervisor.
+    pub fn keeper_is_alive(&self) -> bool {
+        nix::unistd::getppid().as_raw() == self.keeper()
+    }
+
+    /// Every record that has ever been in use.
+    pub fn records(&self) -> &[Record] {
+        &self.records[..self.header.records_used.load(SeqCst) as usize]
+    }
+
+    /// Takes a free record for `owner`, which is not 0. `hint` is where to start looking.
+    pub fn claim(&self, owner: u32, hint: usize) -> Option<&Record> {
+        let is_claimed =
+            |&number: &usize| self.records[number].owner.compare_exchange(0, owner, SeqCst, SeqCst).is_ok();
+        let number = (hint..MAX_RECORDS).chain(0..hint).find(is_claimed)?;
+        self.header.records_used.fetch_max(number as u32 + 1, SeqCst);
+        Some(&self.records[number])
+    }
+
+    pub fn number_of(&self, record: &Record) -> usize {
+        (std::ptr::from_ref(record).addr() - self.records.as_ptr().addr()) / size_of::<Record>()
+    }
+
+    pub(super) fn tag_of(&self, record: &Record) -> u64 {
+        self.family().0 * MAX_RECORDS as u64 + self.number_of(record) as u64
+    }
+}
+
+impl Record {
+    /// Neither an exit code nor a signal.
+    pub(super) const UNKNOWN_STATUS: i32 = -1;
+
+    pub fn pid(&self) -> i32 {
+        self.pid.load(SeqCst)
+    }
+
+    pub fn phase(&self) -> Phase {
+        [Phase::Gone, Phase::Alive, Phase::Reaped, Phase::Lingering][self.phase.load(SeqCst) as usize]
+    }
+
+    pub fn owner(&self) -> Option<u32> {
+        Some(self.owner.load(SeqCst)).filter(|&owner| owner != 0)
+    }
+
+    /// How the main process ended, once the phase is past `Alive`.
+    pub fn exit_status(&self) -> ExitStatus {
+        ExitStatus::from_raw(self.wait_status.load(SeqCst))
+    }
+
+    pub fn release(&self) {
+        self.owner.store(0, SeqCst);
+    }
+
+    pub(super) fn begin_launch(&self) {
+        self.pid.store(0, SeqCst);
+        self.set_phase(Phase::Alive);
+    }
+
+    pub(super) fn end_main(&self, wait_status: i32) {
+        self.wait_status.store(wait_status, SeqCst);
+        self.set_phase(Phase::Reaped);
+    }
+
+    pub(super) fn set_phase(&self, phase: Phase) {
+        self.phase.store(phase as u32, SeqCst);
+    }
+
+    /// Wakes the thread that waits on this record, in whichever process it is.
+    pub fn ring(&self) {
+        self.bell.fetch_add(1, SeqCst);
+        // SAFETY: the futex word is a live, aligned atomic.
+        unsafe { libc::syscall(libc::SYS_futex, self.bell.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+    }
+
+    /// Read this before looking for work, and hand it to [`Self::wait`]: then no ring is missed.
+    pub fn rings(&self) -> u32 {
+        self.bell.load(SeqCst)
+    }
+
+    /// Sleeps until the next ring or the timeout. It may return early.
+    pub fn wait(&self, rings: u32, timeout: Option<Duration>) {
+        let timeout = timeout.map(nix::sys::time::TimeSpec::from_duration);
+        let timeout =
+            timeout.as_ref().map_or(std::ptr::null(), |timeout| std::ptr::from_ref::<libc::timespec>(timeout.as_ref()));
+        // SAFETY: the futex word is a live, aligned atomic, and the timeout is null or outlives the call.
+        unsafe { libc::syscall(libc::SYS_futex, self.bell.as_ptr(), libc::FUTEX_WAIT, rings, timeout) };
+    }
+}

@@ -1,0 +1,208 @@
+//! Finding, measuring and signalling the processes of a record. No other code signals an app.
+//!
+//! A tree is the main process, the orphans that carry its tag or session, and all below them.
+//! Signals go through pidfds, so they cannot reach a process group or a reused pid.
+
+use super::proc::{self, has_ended};
+use super::table::{Phase, Record, Table};
+use nix::libc;
+use nix::unistd::{SysconfVar, sysconf};
+use procfs_core::process::Stat;
+use std::collections::{HashMap, HashSet};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// A process that was found to be procman's own. Only this module can make one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    pid: i32,
+    start_ticks: u64,
+}
+
+impl Member {
+    fn of(stat: &Stat) -> Self {
+        Self { pid: stat.pid, start_ticks: stat.starttime }
+    }
+
+    pub fn pid(self) -> i32 {
+        self.pid
+    }
+
+    pub fn signal(self, signals: &[i32]) {
+        signal_if(self.pid, signals, || proc::stat(self.pid).is_some_and(|stat| Self::of(&stat) == self));
+    }
+}
+
+/// The pidfd is opened before the check, so the signal reaches the process that passed it or none.
+fn signal_if(pid: i32, signals: &[i32], is_ours: impl FnOnce() -> bool) {
+    if pid <= 1 {
+        return;
+    }
+    // SAFETY: the call takes no pointer.
+    let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
+    if fd < 0 {
+        return;
+    }
+    // SAFETY: the kernel has just made this descriptor for us.
+    let pidfd = unsafe { OwnedFd::from_raw_fd(fd as i32) };
+    if !is_ours() {
+        return;
+    }
+    for &signal in signals {
+        // SAFETY: a null siginfo is allowed.
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, 0usize, 0) };
+    }
+}
+
+/// The tops of trees other than main processes, by record number.
+type Orphans = HashMap<usize, Vec<i32>>;
+
+/// Tells which record each candidate belongs to.
+pub(super) fn find_orphans(table: &Table, mut candidates: Vec<i32>) -> Orphans {
+    let in_use = || table.records().iter().enumerate().filter(|(_, record)| record.phase() != Phase::Gone);
+    let mut mains: Vec<i32> =
+        in_use().filter(|(_, record)| record.phase() == Phase::Alive).map(|(_, record)| record.pid()).collect();
+    mains.sort_unstable();
+    candidates.retain(|pid| mains.binary_search(pid).is_err());
+    let mut orphans = Orphans::new();
+    for pid in candidates {
+        // `pam_limits` can reset the tag. A main process's pid names its session, and stays taken while that lasts.
+        let by_session = || {
+            let stat = proc::stat(pid).filter(|stat| stat.ppid == table.keeper())?;
+            in_use().find(|(_, record)| record.pid() == stat.session).map(|(number, _)| number)
+        };
+        if let Some(number) = proc::tag(pid).and_then(|tag| table.family().record_of(tag)).or_else(by_session) {
+            orphans.entry(number).or_default().push(pid);
+        }
+    }
+    orphans
+}
+
+/// Every running process on the machine that carries a tag of this family, and all below them.
+pub fn family_members(table: &Table) -> Vec<Member> {
+    let is_tagged = |pid| proc::tag(pid).and_then(|tag| table.family().record_of(tag)).is_some();
+    let tops = proc::all_pids().into_iter().filter(|&pid| is_tagged(pid)).filter_map(proc::stat);
+    running_members(tops.filter(|stat| is_tagged(stat.pid)).collect())
+}
+
+pub(super) fn running_members(tops: Vec<Stat>) -> Vec<Member> {
+    with_descendants(tops).iter().filter(|stat| !has_ended(stat)).map(Member::of).collect()
+}
+
+fn with_descendants(mut found: Vec<Stat>) -> Vec<Stat> {
+    let mut seen: HashSet<i32> = found.iter().map(|stat| stat.pid).collect();
+    let mut next = 0;
+    while let Some(&Stat { pid, num_threads, .. }) = found.get(next) {
+        let children = proc::children(pid, num_threads).unwrap_or_default().into_iter();
+        found.extend(
+            children.filter(|&child| seen.insert(child)).filter_map(proc::stat).filter(|stat| stat.ppid == pid),
+        );
+        next += 1;
+    }
+    found
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub cpu: Duration,
+    pub resident_bytes: u64,
+}
+
+/// The supervisor's view of all trees.
+pub struct Trees {
+    table: &'static Table,
+    /// Listing orphans costs time for each child of the keeper, so callers that arrive together share one list.
+    latest: Mutex<Option<(Instant, Arc<Orphans>)>>,
+}
+
+impl Trees {
+    pub fn new(table: &'static Table) -> Self {
+        Self { table, latest: Mutex::default() }
+    }
+
+    pub fn signal_main(&self, record: &Record, signals: &[i32]) {
+        let pid = record.pid();
+        // The keeper changes the phase before it reaps, so until then the pid cannot be reused.
+        let phase_is_current = || self.table.keeper_is_alive() || proc::tag(pid) == Some(self.table.tag_of(record));
+        signal_if(pid, signals, || record.phase() == Phase::Alive && record.pid() == pid && phase_is_current());
+    }
+
+    pub fn members(&self, record: &Record) -> Vec<Member> {
+        running_members(self.tops(record, &self.orphans()))
+    }
+
+    pub fn usage<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Vec<Usage> {
+        let setting = |name| sysconf(name).ok().flatten().expect("Linux knows this setting") as u64;
+        let (page_size, ticks_per_second) = (setting(SysconfVar::PAGE_SIZE), setting(SysconfVar::CLK_TCK));
+        let orphans = self.orphans();
+        let measure = |record| {
+            let tree = with_descendants(self.tops(record, &orphans));
+            let ticks: u64 = tree.iter().map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64).sum();
+            let pages: u64 = tree.iter().map(|stat| stat.rss).sum();
+            Usage { cpu: Duration::from_millis(ticks * 1000 / ticks_per_second), resident_bytes: pages * page_size }
+        };
+        records.map(measure).collect()
+    }
+
+    /// Does the keeper's part once it has died, as far as one who is not the parent can: exit statuses are lost.
+    pub fn stand_in_for_keeper(&self) {
+        let tagged = |record: &Record| proc::tag(record.pid()) == Some(self.table.tag_of(record));
+        let is_running = |pid| proc::is_running(pid as u32);
+        for record in self.table.records().iter().filter(|record| record.phase() == Phase::Alive) {
+            if !(is_running(record.pid()) && tagged(record)) {
+                record.end_main(Record::UNKNOWN_STATUS);
+            }
+        }
+        super::reap::sweep(self.table, || Ok(proc::all_pids().into_iter().filter(|&pid| is_running(pid)).collect()));
+    }
+
+    fn tops(&self, record: &Record, orphans: &Orphans) -> Vec<Stat> {
+        let tag = self.table.tag_of(record);
+        let is_ours = |stat: &Stat| stat.ppid == self.table.keeper() || proc::tag(stat.pid) == Some(tag);
+        let main = proc::stat(record.pid()).filter(|_| record.phase() == Phase::Alive);
+        let orphans =
+            orphans.get(&self.table.number_of(record)).into_iter().flatten().filter_map(|&pid| proc::stat(pid));
+        let still_belongs = |stat: &Stat| stat.session == record.pid() || proc::tag(stat.pid) == Some(tag);
+        main.into_iter().chain(orphans.filter(still_belongs)).filter(is_ours).collect()
+    }
+
+    fn orphans(&self) -> Arc<Orphans> {
+        let asked = Instant::now();
+        let mut latest = self.latest.lock().unwrap();
+        if let Some((_, orphans)) = latest.as_ref().filter(|(taken, _)| *taken >= asked) {
+            return orphans.clone();
+        }
+        let taken = Instant::now();
+        let candidates = match self.table.keeper_is_alive() {
+            true => proc::children(self.table.keeper(), 1).unwrap_or_default(),
+            false => proc::all_pids(),
+        };
+        let own_pid = std::process::id() as i32;
+        let orphans =
+            Arc::new(find_orphans(self.table, candidates.into_iter().filter(|&pid| pid != own_pid).collect()));
+        *latest = Some((taken, orphans.clone()));
+        orphans
+    }
+}
+
+/// Asks whatever `find` returns to end, and kills it after `patience`. Returns those that outlived even that.
+pub fn end_all(patience: Duration, find: impl Fn() -> Vec<Member>) -> Vec<Member> {
+    const KILL_PATIENCE: Duration = Duration::from_secs(5);
+    let began = Instant::now();
+    let mut asked = HashSet::new();
+    loop {
+        let members = find();
+        if members.is_empty() || began.elapsed() > patience + KILL_PATIENCE {
+            return members;
+        }
+        for member in members {
+            if began.elapsed() >= patience {
+                member.signal(&[libc::SIGKILL]);
+            } else if asked.insert(member) {
+                member.signal(&[libc::SIGTERM, libc::SIGCONT]);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

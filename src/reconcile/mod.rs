@@ -1,0 +1,230 @@
+//! From a plan and the instances' reports, the next orders. Pure.
+//!
+//! Commands and reports only change what is wanted or known. [`Fleet::advance`] then compares the
+//! two, for the apps that were touched, and says what to do.
+
+mod rollout;
+mod service;
+mod slot;
+mod targets;
+
+pub use service::Service;
+pub use slot::Unit;
+
+use crate::plan::{App, Difference, Plan};
+use crate::report::{Happening, Life, Moment, UnitId};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+/// An app's number in `status`.
+pub type Number = u32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Launch { unit: UnitId, number: Number, index: u32, app: Arc<App>, life: Box<Life> },
+    Update { unit: UnitId, app: Arc<App> },
+    Stop { unit: UnitId, reason: String },
+}
+
+/// An instance that was started or rolled out did not come up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub number: Number,
+    pub unit: Option<UnitId>,
+    pub cause: String,
+    pub fails_reload: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Decisions {
+    pub orders: Vec<Order>,
+    pub happenings: Vec<(String, Happening)>,
+    pub failures: Vec<Failure>,
+    /// The apps whose state may have changed, or that are gone.
+    pub touched: BTreeSet<Number>,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    next_number: Number,
+    last_unit: UnitId,
+}
+
+/// An app, or one of its instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Selection {
+    pub number: Number,
+    pub index: Option<u32>,
+}
+
+/// What a reload does to one app.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Change {
+    Add { app: String, instances: u32, starts: bool },
+    Remove { app: String },
+    Edit { app: String, difference: Difference },
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Add { app, .. } => write!(f, "{app} added"),
+            Self::Remove { app } => write!(f, "{app} removed"),
+            Self::Edit { app, difference: Difference { launch, policy, instances } } => {
+                let instances = instances.map(|(old, new)| format!("instances {old} to {new}"));
+                let keys: Vec<&str> = launch.iter().chain(policy).chain(&instances).map(String::as_str).collect();
+                write!(f, "{app} changed ({})", keys.join(", "))
+            }
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    services: BTreeMap<Number, Box<Service>>,
+    numbers: HashMap<String, Number>,
+    wakeups: BTreeSet<(Moment, Number)>,
+    pending: Decisions,
+}
+
+impl Fleet {
+    /// For a takeover. The orders repeat any stop that the last supervisor may not have passed on.
+    pub fn restore(services: impl IntoIterator<Item = Service>, counters: Counters) -> Self {
+        let mut fleet = Self::default();
+        fleet.pending.counters = counters;
+        for service in services {
+            service.repeat_stops(&mut fleet.pending);
+            fleet.insert(service);
+        }
+        fleet
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Service> {
+        self.services.values().map(Box::as_ref)
+    }
+
+    pub fn service(&self, number: Number) -> Option<&Service> {
+        self.services.get(&number).map(Box::as_ref)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Service> {
+        self.service(*self.numbers.get(name)?)
+    }
+
+    /// What [`Self::apply`] would do.
+    pub fn preview(&self, plan: &Plan) -> Vec<Change> {
+        let planned: HashSet<&str> = plan.apps.iter().map(|app| app.name.as_str()).collect();
+        let change_of = |app: &Arc<App>| match self.named(&app.name).filter(|service| !service.is_removed()) {
+            None => Some(Change::Add { app: app.name.clone(), instances: app.instances, starts: app.autostart }),
+            Some(service) => {
+                let difference = service.difference_to(app);
+                (!difference.is_empty()).then(|| Change::Edit { app: app.name.clone(), difference })
+            }
+        };
+        let removed = self.services().filter(|service| !service.is_removed() && !planned.contains(service.name()));
+        let removals = removed.map(|service| Change::Remove { app: service.name().into() });
+        plan.apps.iter().filter_map(change_of).chain(removals).collect()
+    }
+
+    /// Returns each change with its app's number.
+    pub fn apply(&mut self, plan: &Plan, is_reload: bool) -> Vec<(Number, Change)> {
+        let changes = self.preview(plan);
+        let apps: HashMap<&str, &Arc<App>> = plan.apps.iter().map(|app| (app.name.as_str(), app)).collect();
+        for service in self.services.values_mut() {
+            if apps.get(service.name()).is_some_and(|app| service.agree_with_file(app)) {
+                self.pending.touched.insert(service.number());
+            }
+        }
+        let carry_out = |change: Change| {
+            let (Change::Add { app: name, .. } | Change::Remove { app: name } | Change::Edit { app: name, .. }) =
+                &change;
+            if !self.numbers.contains_key(name) {
+                let number = self.pending.counters.next_number;
+                self.pending.counters.next_number += 1;
+                self.insert(Service::new(number, apps[name.as_str()].clone()));
+            }
+            let number = self.numbers[name];
+            self.edit(number, |service, decisions| match apps.get(name.as_str()) {
+                Some(&app) => service.reload(app.clone(), is_reload, decisions),
+                None => service.remove(),
+            });
+            (number, change)
+        };
+        changes.into_iter().map(carry_out).collect()
+    }
+
+    pub fn observe(&mut self, number: Number, index: u32, unit: UnitId, life: Life) {
+        self.edit(number, |service, _| service.observe(index, unit, life));
+    }
+
+    /// `app` is the definition, read afresh.
+    pub fn start(&mut self, selection: Selection, app: Option<Arc<App>>) {
+        self.edit(selection.number, |service, decisions| service.start(selection.index, app, decisions));
+    }
+
+    pub fn stop(&mut self, selection: Selection) {
+        self.edit(selection.number, |service, _| service.hold(selection.index));
+    }
+
+    /// Replaces the instances that are wanted up, and if it `starts`, also those that are held.
+    pub fn restart(&mut self, selection: Selection, app: Option<Arc<App>>, cause: &str, starts: bool) {
+        self.edit(selection.number, |service, decisions| {
+            service.restart(selection.index, app, cause, decisions);
+            if starts {
+                service.set_hold(selection.index, |_| None);
+            }
+        });
+    }
+
+    pub fn shut_down(&mut self) {
+        for service in self.services.values_mut() {
+            service.shut_down();
+            self.pending.touched.insert(service.number());
+        }
+    }
+
+    /// Whether no process is left that can be waited for.
+    pub fn is_down(&self) -> bool {
+        self.services().all(Service::is_down)
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        self.wakeups.first().map(|&(moment, _)| moment)
+    }
+
+    pub fn advance(&mut self, now: Moment) -> Decisions {
+        while let Some(&(_, number)) = self.wakeups.first().filter(|(moment, _)| *moment <= now) {
+            self.wakeups.pop_first();
+            self.pending.touched.insert(number);
+        }
+        for number in self.pending.touched.clone() {
+            let Some(service) = self.services.get_mut(&number) else { continue };
+            service.deadline.inspect(|&moment| _ = self.wakeups.remove(&(moment, number)));
+            service.advance(now, &mut self.pending);
+            self.wakeups.extend(service.deadline.map(|moment| (moment, number)));
+            if service.is_removed() && service.slots().is_empty() {
+                self.numbers.remove(service.name());
+                self.services.remove(&number);
+            }
+        }
+        let counters = self.pending.counters;
+        std::mem::replace(&mut self.pending, Decisions { counters, ..Decisions::default() })
+    }
+
+    fn insert(&mut self, service: Service) {
+        self.pending.touched.insert(service.number());
+        self.numbers.insert(service.name().into(), service.number());
+        self.services.insert(service.number(), Box::new(service));
+    }
+
+    fn edit(&mut self, number: Number, edit: impl FnOnce(&mut Service, &mut Decisions)) {
+        if let Some(service) = self.services.get_mut(&number) {
+            edit(service, &mut self.pending);
+            self.pending.touched.insert(number);
+        }
+    }
+}

@@ -1,0 +1,338 @@
+//! One app: what is wanted of it, what it has, and the orders that close the gap.
+
+use super::rollout::Rollout;
+use super::slot::{Hold, Release, Slot, Trial, Unit};
+use super::{Decisions, Failure, Number, Order};
+use crate::plan::{App, Difference};
+use crate::report::{Happening, Life, Moment, UnitId};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A start has succeeded when the instance is ready and has lived this long.
+const START_TRIAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Service {
+    number: Number,
+    /// The definitions that are current, last good or still running.
+    releases: Vec<(Release, Arc<App>)>,
+    pub(super) current: Release,
+    pub(super) last_good: Option<Release>,
+    /// Why the file's definition is not the one that runs.
+    pub(super) rejection: Option<String>,
+    pub(super) rollout: Option<Rollout>,
+    /// The number of instances in force. It lags the definition's while a release proves itself.
+    pub(super) count: u32,
+    pub(super) slots: Vec<Slot>,
+    /// What a new slot starts with.
+    hold: Option<Hold>,
+    farewell: Option<Farewell>,
+    /// What is under way was asked for by a reload.
+    is_reloading: bool,
+    #[serde(skip)]
+    pub(super) deadline: Option<Moment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Farewell {
+    Removed,
+    Shutdown,
+}
+
+impl Service {
+    pub(super) fn new(number: Number, app: Arc<App>) -> Self {
+        Self {
+            number,
+            current: 0,
+            last_good: None,
+            rejection: None,
+            rollout: None,
+            count: 0,
+            slots: Vec::new(),
+            hold: (!app.autostart).then_some(Hold::Autostart),
+            farewell: None,
+            is_reloading: false,
+            deadline: None,
+            releases: vec![(0, app)],
+        }
+    }
+
+    pub fn number(&self) -> Number {
+        self.number
+    }
+
+    pub fn name(&self) -> &str {
+        &self.app().name
+    }
+
+    /// The definition in force.
+    pub fn app(&self) -> &Arc<App> {
+        self.release(self.current)
+    }
+
+    pub fn app_of(&self, unit: &Unit) -> &Arc<App> {
+        self.release(unit.release)
+    }
+
+    pub fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
+    pub fn rejection(&self) -> Option<&str> {
+        self.rejection.as_deref()
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.farewell == Some(Farewell::Removed)
+    }
+
+    pub fn is_wanted(&self, index: usize) -> bool {
+        self.unwanted_because(index).is_none()
+    }
+
+    pub fn is_reloading(&self) -> bool {
+        self.is_reloading
+    }
+
+    pub fn has_unkillable(&self) -> bool {
+        self.units().any(|unit| unit.life.is_unkillable())
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.units().all(|unit| unit.life.is_over() || unit.life.is_unkillable())
+    }
+
+    /// Whether the outcome of all that was asked of it is known.
+    pub fn is_settled(&self) -> bool {
+        self.rollout.is_none()
+            && self.units().all(|unit| unit.trial.is_none() && (!unit.is_leaving() || unit.life.is_unkillable()))
+    }
+
+    pub(super) fn units(&self) -> impl Iterator<Item = &Unit> {
+        self.slots.iter().flat_map(Slot::units)
+    }
+
+    pub(super) fn release(&self, release: Release) -> &Arc<App> {
+        &self.releases.iter().find(|(id, _)| *id == release).expect("a release is kept while it is in use").1
+    }
+
+    /// Instances that a failed rollback left on another release count as differing too.
+    pub(super) fn difference_to(&self, app: &App) -> Difference {
+        let mut difference = Difference::between(self.app(), app);
+        let straggler = self.units().find(|unit| unit.release != self.current && unit.dismissal.is_none());
+        if let Some(unit) = straggler.filter(|_| difference.launch.is_empty() && self.rollout.is_none()) {
+            difference.launch = Difference::between(self.app_of(unit), app).launch;
+        }
+        difference
+    }
+
+    /// Takes note of a file that asks for no change. Returns whether anything was noted.
+    pub(super) fn agree_with_file(&mut self, app: &Arc<App>) -> bool {
+        let has_news = self.rejection.is_some() || self.app().shown_command != app.shown_command;
+        let agrees = has_news && self.difference_to(app).is_empty();
+        if agrees {
+            self.rejection = None;
+            self.releases
+                .iter_mut()
+                .filter(|(id, _)| *id == self.current)
+                .for_each(|(_, current)| *current = app.clone());
+        }
+        agrees
+    }
+
+    pub(super) fn reload(&mut self, app: Arc<App>, is_reload: bool, decisions: &mut Decisions) {
+        let keys = self.difference_to(&app).launch;
+        self.is_reloading = is_reload;
+        if self.farewell.take_if(|farewell| *farewell == Farewell::Removed).is_some() {
+            self.set_hold(None, |_| (!app.autostart).then_some(Hold::Autostart));
+        } else if app.autostart {
+            self.set_hold(None, |hold| hold.filter(|&hold| hold != Hold::Autostart));
+        }
+        if self.adopt(app, decisions) && !keys.is_empty() {
+            self.begin_rollout(format!("reloaded for a change to {}", keys.join(", ")), decisions);
+        }
+    }
+
+    pub(super) fn restart(
+        &mut self,
+        index: Option<u32>,
+        app: Option<Arc<App>>,
+        cause: &str,
+        decisions: &mut Decisions,
+    ) {
+        if app.is_some_and(|app| !self.adopt(app, decisions)) {
+            return;
+        }
+        for slot in self.chosen(index) {
+            slot.units_mut().for_each(|unit| unit.is_condemned = true);
+        }
+        self.begin_rollout(cause.into(), decisions);
+    }
+
+    pub(super) fn start(&mut self, index: Option<u32>, app: Option<Arc<App>>, decisions: &mut Decisions) {
+        if let Some(app) = app.filter(|app| self.rejection.is_none() && app.launch != self.app().launch) {
+            self.reload(app, false, decisions);
+        }
+        self.set_hold(index, |_| None);
+        for unit in self.chosen(index).filter_map(|slot| slot.unit.as_mut()).filter(|unit| !unit.is_healthy()) {
+            unit.dismiss("started by hand", decisions);
+        }
+    }
+
+    pub(super) fn hold(&mut self, index: Option<u32>) {
+        self.set_hold(index, |_| Some(Hold::Hand));
+    }
+
+    pub(super) fn remove(&mut self) {
+        self.farewell = Some(Farewell::Removed);
+    }
+
+    pub(super) fn shut_down(&mut self) {
+        self.farewell.get_or_insert(Farewell::Shutdown);
+    }
+
+    pub(super) fn observe(&mut self, index: u32, id: UnitId, life: Life) {
+        let slot = self.slots.get_mut(index as usize);
+        if let Some(unit) = slot.and_then(|slot| slot.units_mut().find(|unit| unit.id == id)) {
+            unit.life = life;
+        }
+    }
+
+    pub(super) fn repeat_stops(&self, decisions: &mut Decisions) {
+        self.units().for_each(|unit| unit.repeat_stop(decisions));
+    }
+
+    pub(super) fn advance(&mut self, now: Moment, decisions: &mut Decisions) {
+        self.deadline = None;
+        self.judge_starts(now, decisions);
+        self.judge_rollout(now, decisions);
+        self.slots.iter_mut().for_each(Slot::bury_outgoing);
+        self.scale(decisions);
+        self.continue_rollout(decisions);
+        self.scale(decisions);
+        for index in 0..self.slots.len() {
+            if self.is_wanted(index) && self.slots[index].is_vacant() {
+                self.slots[index].unit = Some(self.launch(index, decisions));
+            }
+        }
+        self.is_reloading &= !self.is_settled();
+        let releases = std::mem::take(&mut self.releases).into_iter();
+        let in_use =
+            |id| id == self.current || Some(id) == self.last_good || self.units().any(|unit| unit.release == id);
+        self.releases = releases.filter(|&(id, _)| in_use(id)).collect();
+    }
+
+    pub(super) fn launch(&self, index: usize, decisions: &mut Decisions) -> Unit {
+        let id = decisions.counters.last_unit.checked_add(1).unwrap_or(1);
+        decisions.counters.last_unit = id;
+        let life = Life::new(self.slots[index].legacy());
+        let (number, app) = (self.number, self.app().clone());
+        decisions.orders.push(Order::Launch { unit: id, number, index: index as u32, app, life: life.clone().into() });
+        let trial = Some(if self.rollout.is_some() { Trial::Rollout } else { Trial::Start });
+        Unit { id, release: self.current, life, dismissal: None, is_condemned: false, trial }
+    }
+
+    /// The failure of a unit that is on trial, if it has failed.
+    pub(super) fn verdict(&self, index: usize, unit: &Unit) -> Option<Failure> {
+        let exit = unit.life.history.last_exit.as_ref().filter(|_| unit.life.setbacks > 0)?;
+        let cause = format!("{}.{index} {exit}", self.name());
+        Some(Failure { number: self.number, unit: Some(unit.id), cause, fails_reload: self.is_reloading })
+    }
+
+    pub(super) fn wake_at(&mut self, moment: Moment) {
+        self.deadline = Some(self.deadline.map_or(moment, |earlier| earlier.min(moment)));
+    }
+
+    /// Makes `app` the current definition. Units that it launches alike take on its policy.
+    /// One that is known not to launch is refused while it could cost a healthy instance.
+    fn adopt(&mut self, app: Arc<App>, decisions: &mut Decisions) -> bool {
+        if let Some(obstacle) = app.launch.obstacle.as_ref().filter(|_| self.units().any(Unit::is_healthy)) {
+            let cause = format!("{} {obstacle}", self.name());
+            self.rejection = Some(cause.clone());
+            decisions.happenings.push((self.name().into(), Happening::RolloutFailed { cause: cause.clone() }));
+            decisions.failures.push(Failure {
+                number: self.number,
+                unit: None,
+                cause,
+                fails_reload: self.is_reloading,
+            });
+            return false;
+        }
+        if self.rollout.is_none() && self.units().any(|unit| unit.release == self.current && unit.is_healthy()) {
+            self.last_good = Some(self.current);
+        }
+        let alike = self.releases.iter().position(|(_, known)| known.launch == app.launch);
+        let unused = self.releases.iter().map(|(id, _)| id + 1).max().unwrap_or_default();
+        self.current = alike.map_or(unused, |place| self.releases.remove(place).0);
+        let updated = self.units().filter(|unit| unit.release == self.current && !unit.life.is_over());
+        decisions.orders.extend(updated.map(|unit| Order::Update { unit: unit.id, app: app.clone() }));
+        self.releases.push((self.current, app));
+        self.rejection = None;
+        true
+    }
+
+    fn chosen(&mut self, index: Option<u32>) -> impl Iterator<Item = &mut Slot> {
+        let (first, count) = index.map_or((0, usize::MAX), |index| (index as usize, 1));
+        self.slots.iter_mut().skip(first).take(count)
+    }
+
+    pub(super) fn set_hold(&mut self, index: Option<u32>, change: impl Fn(Option<Hold>) -> Option<Hold>) {
+        if index.is_none() {
+            self.hold = change(self.hold);
+        }
+        self.chosen(index).for_each(|slot| slot.hold = change(slot.hold));
+    }
+
+    pub fn unwanted_because(&self, index: usize) -> Option<&'static str> {
+        match (self.farewell, self.slots[index].hold) {
+            (Some(Farewell::Shutdown), _) => Some("stopped for shutdown"),
+            (Some(Farewell::Removed), _) => Some("removed from the file"),
+            (None, _) if index >= self.count as usize => Some("scaled down"),
+            (None, Some(Hold::Hand)) => Some("stopped by hand"),
+            (None, Some(Hold::Autostart)) => Some("autostart is off"),
+            (None, None) => None,
+        }
+    }
+
+    fn judge_starts(&mut self, now: Moment, decisions: &mut Decisions) {
+        for index in 0..self.slots.len() {
+            let Some(unit) = &self.slots[index].unit else { continue };
+            let proven_at = unit.life.ready_at().and(unit.life.run()).map(|run| run.started.moment + START_TRIAL);
+            let is_proven = proven_at.is_some_and(|moment| moment <= now);
+            if is_proven && self.rollout.is_none() && unit.release == self.current {
+                self.last_good = Some(self.current);
+            }
+            if unit.trial != Some(Trial::Start) {
+                continue;
+            }
+            let failure = self.verdict(index, unit);
+            if is_proven || failure.is_some() || unit.life.is_over() {
+                decisions.failures.extend(failure);
+                self.slots[index].unit.iter_mut().for_each(|unit| unit.trial = None);
+            } else if let Some(moment) = proven_at {
+                self.wake_at(moment);
+            }
+        }
+    }
+
+    fn scale(&mut self, decisions: &mut Decisions) {
+        if self.is_removed() {
+            self.count = 0;
+        } else if !self.rollout.as_ref().is_some_and(Rollout::is_proving) {
+            self.count = self.app().instances;
+        }
+        let missing = (self.count as usize).saturating_sub(self.slots.len());
+        self.slots.reserve_exact(missing);
+        self.slots.extend(std::iter::repeat_n(Slot { hold: self.hold, ..Slot::default() }, missing));
+        for index in (0..self.slots.len()).rev() {
+            if let Some(reason) = self.unwanted_because(index) {
+                self.slots[index].units_mut().for_each(|unit| unit.dismiss(reason, decisions));
+            }
+        }
+        let is_empty = |slot: &Slot| slot.units().all(|unit| unit.life.is_over());
+        while self.slots.len() > self.count as usize && self.slots.last().is_some_and(is_empty) {
+            self.slots.pop();
+        }
+    }
+}

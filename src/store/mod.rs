@@ -1,0 +1,10 @@
+//! procman's home, its lock, and the records that let a supervisor take over.
+
+mod home;
+mod journal;
+mod lock;
+pub mod pid_file;
+
+pub use home::{Home, Place, spelled_absolute};
+pub use journal::Journal;
+pub use lock::{Lock, LockError};

@@ -1,0 +1,83 @@
+//! What the journal holds, so that a successor needs nothing from the file, which may have changed.
+
+use super::Supervisor;
+use crate::config::Sources;
+use crate::os::descriptors::Inheritance;
+use crate::os::table::Table;
+use crate::plan::Settings;
+use crate::reconcile::{Counters, Decisions, Fleet, Number, Service};
+use crate::store::Journal;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+/// What holds for the supervisor as a whole.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Standing {
+    pub sources: Arc<Sources>,
+    pub settings: Settings,
+    reload_error: Option<String>,
+    #[serde(skip)]
+    is_written: bool,
+}
+
+impl Standing {
+    pub fn new(sources: Sources, settings: Settings) -> Self {
+        Self { sources: sources.into(), settings, reload_error: None, is_written: false }
+    }
+
+    pub fn reload_error(&self) -> Option<&String> {
+        self.reload_error.as_ref()
+    }
+
+    pub fn set_reload_error(&mut self, error: Option<String>) {
+        self.is_written &= self.reload_error == error;
+        self.reload_error = error;
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Entry<'a> {
+    Counters(Counters),
+    Standing(Cow<'a, Standing>),
+    Service(Cow<'a, Service>),
+    Gone(Number),
+}
+
+/// The standing is missing at a first start.
+pub fn take_over(
+    table: &'static Table,
+    inheritance: &mut Inheritance,
+) -> io::Result<(Journal, Fleet, Option<Standing>)> {
+    let (mut counters, mut standing, mut services) = (Counters::default(), None, BTreeMap::new());
+    let journal = Journal::take_over(table, inheritance, |entry: Entry<'static>| match entry {
+        Entry::Counters(latest) => counters = latest,
+        Entry::Standing(latest) => standing = Some(latest.into_owned()),
+        Entry::Service(service) => drop(services.insert(service.number(), service.into_owned())),
+        Entry::Gone(number) => drop(services.remove(&number)),
+    })?;
+    Ok((journal, Fleet::restore(services.into_values(), counters), standing))
+}
+
+impl Supervisor {
+    pub(super) fn write_down(&mut self, decisions: &Decisions) {
+        let standing_changed = !std::mem::replace(&mut self.standing.is_written, true);
+        if decisions.touched.is_empty() && !standing_changed {
+            return;
+        }
+        let (fleet, standing) = (&self.fleet, || Entry::Standing(Cow::Borrowed(&self.standing)));
+        let counters = || [Entry::Counters(decisions.counters)].into_iter();
+        let entry = |&number| {
+            fleet.service(number).map_or(Entry::Gone(number), |service| Entry::Service(Cow::Borrowed(service)))
+        };
+        let changes = counters().chain(standing_changed.then(standing)).chain(decisions.touched.iter().map(entry));
+        let services = fleet.services().map(|service| Entry::Service(Cow::Borrowed(service)));
+        let result = self.journal.record(changes, || counters().chain([standing()]).chain(services));
+        if let (Err(error), false) = (&result, self.journal_is_failing) {
+            log::error!("cannot keep the records for a takeover: {}", crate::os::describe(error));
+        }
+        self.journal_is_failing = result.is_err();
+    }
+}

@@ -1,0 +1,74 @@
+//! The threads that turn signals and clients' requests into messages for the loop.
+
+use super::Message;
+use super::commands::{Caller, Update};
+use super::status::Meter;
+use crate::control::{self, Answer, Reply, Request, Trouble};
+use crate::instance::Surroundings;
+use crate::os::signals::{HANDLED, WAKE};
+use crossbeam_channel::{RecvTimeoutError, Sender};
+use nix::sys::signal::{SigSet, Signal};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const STAND_IN_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The keeper's pid is the one to signal, but `pkill procman` and Ctrl-C reach this process too.
+pub fn watch_signals(surroundings: &'static Surroundings, outbox: Sender<Message>) -> io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new(HANDLED.map(|signal| signal as i32))?;
+    let (table, header) = (surroundings.table, &surroundings.table.header);
+    let watch = move || {
+        // On this thread, because a thread that borrows a user's rights loses the setting.
+        nix::sys::prctl::set_pdeathsig(WAKE).expect("the signal is valid");
+        SigSet::from_iter(HANDLED).thread_unblock().expect("the signals are valid");
+        while table.keeper_is_alive() {
+            for signal in signals.wait() {
+                let signal = Signal::try_from(signal);
+                if signal == Ok(Signal::SIGTERM) {
+                    header.stop_requests.fetch_max(1, SeqCst);
+                }
+                let _ = outbox.send(if signal == Ok(Signal::SIGUSR1) { Message::ReopenLogs } else { Message::Wake });
+            }
+        }
+        let _ = outbox.send(Message::KeeperDied);
+        loop {
+            surroundings.trees.stand_in_for_keeper();
+            std::thread::sleep(STAND_IN_INTERVAL);
+        }
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(watch).map(drop)
+}
+
+pub fn serve_clients(surroundings: &'static Surroundings, folder: &Path, outbox: Sender<Message>) -> io::Result<()> {
+    let meter = Meter::new(&surroundings.trees);
+    control::serve(folder, move |request, answer| relay(request, answer, &outbox, &meter))
+}
+
+/// Runs on the client's thread, with all that is slow.
+fn relay(request: Request, answer: &mut Answer, outbox: &Sender<Message>, meter: &Meter) -> io::Result<()> {
+    let (caller, updates) = Caller::new();
+    let _ = outbox.send(Message::Request(request, caller));
+    let mut is_taken = false;
+    loop {
+        match updates.recv_timeout(HEARTBEAT) {
+            Ok(Update::Taken) => is_taken = true,
+            Ok(Update::Progress(event)) => answer.send(&Reply::Progress(event))?,
+            Ok(Update::Status(snapshot)) => return answer.send(&Reply::Status(meter.measure(*snapshot))),
+            Ok(Update::Outcome(setbacks)) if setbacks.is_empty() => return answer.send(&Reply::Done),
+            Ok(Update::Outcome(setbacks)) => {
+                let trouble = |(message, output): super::commands::Setback| Trouble {
+                    message,
+                    output: output.map(|output| output.last_lines()).unwrap_or_default(),
+                };
+                return answer.send(&Reply::Failed(setbacks.into_iter().map(trouble).collect()));
+            }
+            // A loop that is stuck takes nothing, and the client then gives up.
+            Err(RecvTimeoutError::Timeout) if is_taken => answer.send(&Reply::Working)?,
+            Err(RecvTimeoutError::Timeout) => answer.check_connected()?,
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+    }
+}

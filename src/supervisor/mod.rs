@@ -1,0 +1,159 @@
+//! The loop that wires the rest together. It never blocks on anything but its inbox: files are read
+//! and written, and clients answered, on other threads.
+
+mod commands;
+mod crew;
+mod handover;
+mod inputs;
+mod own_log;
+mod startup;
+mod status;
+
+pub use startup::{Options, run};
+
+use crate::config::{Loaded, Problems};
+use crate::control::Request;
+use crate::instance::{self, Report};
+use crate::os::memory;
+use crate::os::table::Table;
+use crate::reconcile::Fleet;
+use crate::report::{Event, Happening, Moment, Timestamp};
+use crate::store::Journal;
+use commands::{Caller, Commands};
+use crew::Crew;
+use crossbeam_channel::{Receiver, Sender};
+use handover::Standing;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+/// After this long without work, freed memory goes back to the system.
+const QUIET: Duration = Duration::from_millis(100);
+/// So that a flood of reports cannot put off decisions.
+const MAX_BATCH: usize = 512;
+
+enum Message {
+    Report(Box<Report>),
+    /// The shared header has changed.
+    Wake,
+    ReopenLogs,
+    KeeperDied,
+    Request(Request, Caller),
+    Loaded(Box<Result<Loaded, Problems>>),
+}
+
+struct Supervisor {
+    config: PathBuf,
+    table: &'static Table,
+    outbox: Sender<Message>,
+    fleet: Fleet,
+    crew: Crew,
+    commands: Commands,
+    standing: Standing,
+    journal: Journal,
+    journal_is_failing: bool,
+    is_stopping: bool,
+}
+
+impl Supervisor {
+    fn supervise(&mut self, inbox: &Receiver<Message>) {
+        let mut trim_at = None;
+        self.heed_header();
+        loop {
+            self.act();
+            if self.is_stopping && self.fleet.is_down() {
+                return;
+            }
+            let now = instance::now().moment;
+            if trim_at.take_if(|moment| *moment <= now).is_some() {
+                memory::trim_heap();
+            }
+            let deadlines = [self.fleet.deadline(), self.commands.deadline(), self.crew.deadline(), trim_at];
+            let first = match deadlines.into_iter().flatten().min() {
+                Some(deadline) => inbox.recv_timeout(deadline.since(now)).ok(),
+                None => inbox.recv().ok(),
+            };
+            for message in first.into_iter().chain(inbox.try_iter().take(MAX_BATCH)) {
+                self.receive(message);
+                trim_at = Some(instance::now().moment + QUIET);
+            }
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Report(report) => self.take_report(*report),
+            Message::Wake => self.heed_header(),
+            Message::ReopenLogs => self.crew.logs().reopen(),
+            Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),
+            Message::Request(request, caller) => self.take_request(request, caller),
+            Message::Loaded(loaded) => self.take_loaded(*loaded),
+        }
+    }
+
+    fn take_report(&mut self, Report { unit, life, happenings }: Report) {
+        let Some((number, index)) = self.crew.note(unit, &life, &happenings) else { return };
+        self.fleet.observe(number, index, unit, life);
+        let app = self.fleet.service(number).map(|service| service.name().to_owned());
+        for (time, what, _) in happenings {
+            self.announce(Event { time, app: app.clone(), instance: Some(index), what });
+        }
+    }
+
+    fn heed_header(&mut self) {
+        let header = &self.table.header;
+        match header.stop_requests.load(SeqCst) {
+            0 if header.reload_requested.swap(false, SeqCst) => self.take_request(Request::Reload, Caller::nobody()),
+            0 => {}
+            requests => {
+                self.shut_down(None);
+                if requests > 1 {
+                    self.crew.kill_all("killed by a second interrupt");
+                }
+            }
+        }
+    }
+
+    fn shut_down(&mut self, cause: Option<String>) {
+        if !std::mem::replace(&mut self.is_stopping, true) {
+            self.table.header.stop_requests.fetch_max(1, SeqCst);
+            self.tell(None, Happening::Shutdown { cause });
+            self.fleet.shut_down();
+            self.commands.abandon_all("procman is shutting down");
+        }
+    }
+
+    /// Decisions are written down before they are acted on, so that a successor knows of every child.
+    fn act(&mut self) {
+        loop {
+            let now: Moment = instance::now().moment;
+            let mut decisions = self.fleet.advance(now);
+            for (app, what) in std::mem::take(&mut decisions.happenings) {
+                self.tell(Some(app), what);
+            }
+            for failure in &decisions.failures {
+                if failure.fails_reload {
+                    self.standing.set_reload_error(Some(failure.cause.clone()));
+                }
+                self.commands.note_failure(failure, failure.unit.and_then(|unit| self.crew.last_output(unit)));
+            }
+            self.write_down(&decisions);
+            self.crew.carry_out(decisions.orders, now);
+            self.commands.finish_settled(&self.fleet);
+            if !self.begin_commands(now) {
+                return;
+            }
+        }
+    }
+
+    fn tell(&mut self, app: Option<String>, what: Happening) {
+        self.announce(Event { time: Timestamp::from(std::time::SystemTime::now()), app, instance: None, what });
+    }
+
+    fn announce(&mut self, event: Event) {
+        log::log!(if event.what.is_trouble() { log::Level::Warn } else { log::Level::Info }, "{event}");
+        if let Some(service) = event.app.as_ref().and_then(|app| self.fleet.named(app)) {
+            self.commands.show_progress(service.number(), &event);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A supervisor's beginning and end. Every start is a takeover: the first one finds nothing.
+
+use super::commands::Commands;
+use super::crew::Crew;
+use super::handover::{self, Standing};
+use super::{Message, Supervisor, inputs, own_log};
+use crate::config::{self, Mode};
+use crate::instance::Surroundings;
+use crate::logs::{Defaults, Logs, colour_is_wanted};
+use crate::os::descriptors::Inheritance;
+use crate::os::spawn::Spawner;
+use crate::os::table::Table;
+use crate::os::tree::{self, Trees};
+use crate::os::{self, memory};
+use crate::plan::{Plan, Signal};
+use crate::report::{Happening, count};
+use crate::store::{Place, pid_file};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+/// At exit, how long a log may take nothing before the rest is given up.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Options {
+    pub config: PathBuf,
+    pub place: Place,
+}
+
+/// Returns procman's exit status.
+pub fn run(table: &'static Table, inheritance: Inheritance, options: &Options) -> u8 {
+    let status = supervise(table, inheritance, options).unwrap_or_else(|error| {
+        eprintln!("error: the supervisor cannot start: {}", os::describe(&error));
+        1
+    });
+    // With apps running, a failure is left to the keeper, which tries again.
+    let has_children = table.records().iter().any(|record| record.owner().is_some());
+    table.header.finished.store(status == 0 || !has_children, SeqCst);
+    status
+}
+
+fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Options) -> io::Result<u8> {
+    memory::use_one_arena();
+    let spawner = Spawner::new(table)?;
+    let (journal, mut fleet, standing) = handover::take_over(table, &mut inheritance)?;
+    let mut first_load = None;
+    let standing = match standing {
+        Some(standing) => standing,
+        None => match config::load(&options.config, Mode::Run) {
+            Ok(loaded) => {
+                fleet.apply(&loaded.plan, false);
+                let standing = Standing::new(loaded.sources, loaded.plan.settings.clone());
+                first_load = Some((loaded.plan, loaded.warnings));
+                standing
+            }
+            Err(problems) => {
+                eprintln!("{}", problems.render(colour_is_wanted(&io::stderr())));
+                return Ok(1);
+            }
+        },
+    };
+    let is_init = table.keeper() == 1;
+    let logs = Logs::start(table, Defaults { folder: (!is_init).then(|| options.place.logs()), console: true })?;
+    own_log::start(logs)?;
+    let (outbox, inbox) = crossbeam_channel::unbounded();
+    let reports = outbox.clone();
+    let report = Box::new(move |report| drop(reports.send(Message::Report(Box::new(report)))));
+    let surroundings = Box::leak(Box::new(Surroundings { table, spawner, trees: Trees::new(table), logs, report }));
+    inputs::watch_signals(surroundings, outbox.clone())?;
+    inputs::serve_clients(surroundings, options.place.path(), outbox.clone())?;
+    let mut supervisor = Supervisor {
+        config: options.config.clone(),
+        table,
+        outbox,
+        crew: Crew::resume(surroundings, &fleet, inheritance),
+        fleet,
+        commands: Commands::default(),
+        standing,
+        journal,
+        journal_is_failing: false,
+        is_stopping: false,
+    };
+    pid_file::write(table.keeper(), supervisor.standing.settings.pid_file.as_deref());
+    match first_load {
+        Some((plan, warnings)) => {
+            own_log::problems(log::Level::Warn, &warnings);
+            log::info!("supervising {}, pid {}", options.config.display(), table.keeper());
+            end_leftovers(table, &plan);
+        }
+        None => supervisor.tell(None, Happening::Takeover { cause: last_crash(table) }),
+    }
+    supervisor.supervise(&inbox);
+    pid_file::remove(supervisor.standing.settings.pid_file.as_deref());
+    logs.flush(FLUSH_PATIENCE);
+    // The kernel frees it all faster.
+    std::mem::forget(supervisor);
+    Ok(0)
+}
+
+fn end_leftovers(table: &Table, plan: &Plan) {
+    if !table.header.has_leftovers.load(SeqCst) {
+        return;
+    }
+    let leftovers = tree::family_members(table).len();
+    if leftovers > 0 {
+        log::warn!("the last procman was killed; ending {} that it left", count(leftovers as u64, "process"));
+        let patience = plan.apps.iter().map(|app| app.stop.timeout).max().unwrap_or_default();
+        for survivor in tree::end_all(patience, || tree::family_members(table)) {
+            log::error!("pid {} cannot be killed", survivor.pid());
+        }
+    }
+    table.header.has_leftovers.store(false, SeqCst);
+}
+
+fn last_crash(table: &Table) -> String {
+    let status = ExitStatus::from_raw(table.header.crash_status.load(SeqCst));
+    match status.signal().and_then(Signal::from_number) {
+        Some(signal) => format!("the last one died of signal {signal}"),
+        None => format!("the last one exited with code {}", status.code().unwrap_or_default()),
+    }
+}
