@@ -54,7 +54,7 @@ pub enum Happening {
         cause: String,
     },
     Shutdown {
-        cause: String,
+        cause: Option<String>,
     },
 }
 
