@@ -142,7 +142,9 @@ impl Service {
         for slot in &mut self.slots {
             slot.keep_outgoing(REASON, decisions);
             // Caught between a crash and its restart, it would pass for healthy.
-            let has_failed = |unit: &&mut Unit| fallback.is_some() && unit.trial.is_some() && !has_come_up(unit);
+            let has_failed = |unit: &&mut Unit| {
+                fallback.is_some_and(|good| unit.release != good) && unit.trial.is_some() && !has_come_up(unit)
+            };
             slot.unit.iter_mut().filter(has_failed).for_each(|unit| unit.dismiss(REASON, decisions));
         }
         self.end_rollout(decisions);
