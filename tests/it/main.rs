@@ -2,4 +2,13 @@
 
 mod check;
 mod examples;
+mod launch;
+mod logs;
 mod manual;
+mod reloads;
+mod restarts;
+mod status;
+mod stops;
+mod support;
+mod takeover;
+mod users;

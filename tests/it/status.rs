@@ -1,0 +1,70 @@
+//! `status`, `pid` and the pid file.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+const APPS: &str = "[apps.web]\ncommand = 'sleep 600'\n[apps.idle]\ncommand = 'sleep 600'\nautostart = false";
+
+#[test]
+fn the_table_has_a_row_for_each_instance() {
+    let site = Site::new(APPS);
+    let _procman = site.start();
+    let pid = site.wait_for_state("web", "running").pid.unwrap().to_string();
+    let table = site.ok("status");
+    let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert_eq!(rows.len(), 3, "{table}");
+    assert_eq!(rows[0], ["#", "NAME", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY", "DETAIL"]);
+    assert_eq!(rows[1][..4], ["0", "web.0", "running", &pid]);
+    assert_eq!(rows[2].join(" "), "1 idle.0 stopped - - 0 - - autostart is off");
+}
+
+#[test]
+fn json_has_the_documented_shape() {
+    let site = Site::new(APPS);
+    let procman = site.start();
+    procman.main_of("web").signal(SIGKILL);
+    wait_until("it is back", || site.instance("web").restarts == 1);
+    let status: Value = serde_json::from_str(&site.ok("status --json")).unwrap();
+    assert_eq!(status["pid"], procman.pid());
+    assert_eq!(status["config"], json!(site.path("apps.toml")));
+    assert_eq!(status["last_reload"], json!({"ok": true, "error": null}));
+    assert_eq!([&status["apps"][0]["wanted"], &status["apps"][1]["wanted"]], [1, 0]);
+    let web = &status["apps"][0]["instances"][0];
+    assert_eq!((&web["index"], web.get("detail")), (&json!(0), Some(&Value::Null)));
+    assert!(web["cpu_percent"].is_f64() && web["memory_bytes"].is_u64() && web["pid"].is_u64(), "{web}");
+    let at = &web["last_exit"]["at"];
+    assert_eq!(web["last_exit"], json!({"code": null, "signal": "KILL", "reason": "crashed", "at": at}));
+    for time in [at, &web["started_at"]] {
+        assert!(humantime::parse_rfc3339(time.as_str().unwrap()).is_ok(), "{time}");
+    }
+}
+
+#[test]
+fn commands_exit_3_with_no_supervisor() {
+    let site = Site::new(APPS);
+    for args in ["status", "pid", "reload", "stop web", "restart web"] {
+        let outcome = site.run(args);
+        assert_eq!(outcome.code, Some(3), "{args}: {outcome:?}");
+        assert_contains(&outcome.stderr, "no supervisor is running");
+    }
+}
+
+#[test]
+fn pid_and_the_pid_file_name_the_process_to_signal() {
+    let site = Site::new(&format!("[procman]\npid_file = 'procman.pid'\n{APPS}"));
+    let mut procman = site.start();
+    let line = format!("{}\n", procman.pid());
+    assert_eq!(site.ok("pid"), line);
+    assert_eq!(site.read("procman.pid"), line);
+    procman.signal(SIGTERM);
+    procman.wait();
+    assert!(!site.path("procman.pid").exists());
+}
+
+#[test]
+fn an_unknown_target_fails_with_the_nearest_name() {
+    let site = Site::new(APPS);
+    let _procman = site.start();
+    assert_contains(&site.fails("stop webb"), "did you mean `web`?");
+    assert_contains(&site.fails("stop web.1"), "the last instance is web.0");
+}
