@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// Not a Cargo target, so that `cargo install` never installs it.
 pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
-    include_str!("../../fixture/main.rs").hash(&mut hasher);
+    include_str!("../../fixture/program.rs").hash(&mut hasher);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let program = folder.join(format!("fixture-{:x}", hasher.finish()));
     if !program.exists() {
@@ -19,7 +19,7 @@ pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
         let workshop = tempfile::tempdir_in(folder).unwrap();
         let draft = workshop.path().join("fixture");
         let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-        rustc.current_dir(env!("CARGO_MANIFEST_DIR")).args(["--edition=2024", "tests/fixture/main.rs", "-o"]);
+        rustc.current_dir(env!("CARGO_MANIFEST_DIR")).args(["--edition=2024", "tests/fixture/program.rs", "-o"]);
         assert!(rustc.arg(&draft).status().unwrap().success(), "the fixture does not compile");
         std::fs::rename(draft, &program).unwrap();
     }
