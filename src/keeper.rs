@@ -4,7 +4,7 @@
 use crate::os::descriptors::{self, Inheritance};
 use crate::os::reap::{self, Supervisor};
 use crate::os::table::Table;
-use crate::os::{signals, tree};
+use crate::os::{memory, signals, tree};
 use crate::store::Lock;
 use nix::sys::signal::{SigSet, Signal};
 use std::io::{self, IsTerminal};
@@ -55,6 +55,7 @@ impl Keeper {
         loop {
             if self.supervisor.is_none() && Instant::now() >= start_at {
                 self.supervisor = reap::start_supervisor(table, |inheritance| supervise(table, inheritance)).ok();
+                memory::unmap_idle_code();
                 if self.supervisor.is_none() {
                     start_at = Instant::now() + self.pause_after(Duration::ZERO);
                 }

@@ -5,102 +5,102 @@ use crate::os::spawn::{Failure, Program, Spawner, Step};
 use crate::os::table::Record;
 use crate::plan::{App, KEPT_VARIABLES, RESOURCES};
 use nix::errno::Errno;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::LazyLock;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// procman's environment, as `NAME=value`.
 static INHERITED: LazyLock<Vec<CString>> = LazyLock::new(|| {
-    std::env::vars_os().map(|(name, value)| c_string([name.as_bytes(), value.as_bytes()].join(&b'='))).collect()
+    let variables = std::env::vars_os().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
+    variables.filter_map(|variable| CString::new(variable).ok()).collect()
 });
-
-fn c_string(bytes: impl Into<Vec<u8>>) -> CString {
-    CString::new(bytes).expect("the loader refuses NUL, and the kernel passes none")
-}
 
 fn name_of(variable: &CStr) -> &[u8] {
     variable.to_bytes().split(|&byte| byte == b'=').next().unwrap_or_default()
 }
 
-pub fn spawn(
-    spawner: &Spawner,
-    record: &Record,
-    app: &App,
-    index: u32,
-    descriptors: &[BorrowedFd],
-) -> Result<i32, String> {
-    let launch = &app.launch;
-    let identity = app.identity(index);
-    let cwd = launch.cwd.render(identity);
-    let argv: Vec<CString> = launch.argv(identity).into_iter().map(c_string).collect();
-    let own = own_variables(app, index, &cwd);
-    let env = environment(&own, launch.inherit_env);
-    let resource = |name: &str| RESOURCES.iter().find(|(known, _)| *known == name).expect("the loader checks names").1;
-    let program = Program {
-        candidates: &candidates(&argv[0], &env),
-        argv: &argv,
-        env: &env,
-        cwd: &c_string(cwd.as_str()),
-        credentials: launch.account.as_ref().map(|account| Credentials {
-            uid: account.uid,
-            gid: account.gid,
-            groups: &account.groups,
-        }),
-        umask: launch.umask,
-        limits: &launch.limits.iter().map(|limit| (resource(&limit.name), limit.value)).collect::<Vec<_>>(),
-        descriptors,
-    };
-    spawner.spawn(record, &program).map_err(|failure| explain(failure, app, &program))
+/// An instance's folder, arguments and own variables, as C strings end to end.
+///
+/// It is made once, and not by the instance's thread: the allocator keeps each thread's freed
+/// pieces for that thread, which for a thousand threads comes to megabytes.
+pub struct Recipe {
+    strings: Box<[u8]>,
+    argument_count: usize,
 }
 
-/// What the instance has whatever it inherits, sorted by name.
-fn own_variables(app: &App, index: u32, cwd: &str) -> Vec<CString> {
-    let identity = app.identity(index);
-    let strongest_first = [("PROCMAN_APP", app.name.clone()), ("PROCMAN_INSTANCE", index.to_string())]
-        .into_iter()
-        .chain(identity.port.map(|port| ("PORT", port.to_string())))
-        .chain(app.launch.env.iter().map(|(name, value)| (name.as_str(), value.render(identity))))
-        .chain([("PWD", cwd.into())]);
-    let mut variables: Vec<_> = strongest_first.map(|(name, value)| c_string([name, "=", &value].concat())).collect();
-    variables.sort_by(|a, b| name_of(a).cmp(name_of(b)));
-    variables.dedup_by(|a, b| name_of(a) == name_of(b));
-    variables
-}
-
-fn environment(own: &[CString], inherit: bool) -> Vec<&CStr> {
-    let is_inherited = |variable: &&CString| {
-        let name = name_of(variable);
-        own.binary_search_by(|own| name_of(own).cmp(name)).is_err()
-            && (inherit || KEPT_VARIABLES.iter().any(|kept| kept.as_bytes() == name))
-    };
-    let mut env = Vec::with_capacity(INHERITED.len() + own.len() + 1);
-    env.extend(INHERITED.iter().filter(is_inherited).chain(own).map(CString::as_c_str));
-    if value_of(&env, "PYTHONUNBUFFERED").is_none() {
-        env.push(c"PYTHONUNBUFFERED=1");
+impl Recipe {
+    pub fn new(app: &App, index: u32) -> Self {
+        let identity = app.identity(index);
+        let (cwd, argv) = (app.launch.cwd.render(identity), app.launch.argv(identity));
+        let mut strongest_first = vec![("PROCMAN_APP", app.name.clone()), ("PROCMAN_INSTANCE", index.to_string())];
+        strongest_first.extend(identity.port.map(|port| ("PORT", port.to_string())));
+        strongest_first.extend(app.launch.env.iter().map(|(name, value)| (name.as_str(), value.render(identity))));
+        strongest_first.push(("PWD", cwd.clone()));
+        strongest_first.sort_by_key(|&(name, _)| name);
+        strongest_first.dedup_by_key(|&mut (name, _)| name);
+        let variables = strongest_first.into_iter().map(|(name, value)| format!("{name}={value}"));
+        let argument_count = argv.len();
+        let strings: String = [cwd].into_iter().chain(argv).chain(variables).map(|string| string + "\0").collect();
+        Self { strings: strings.as_bytes().into(), argument_count }
     }
-    env
+
+    pub fn spawn(
+        &self,
+        spawner: &Spawner,
+        record: &Record,
+        app: &App,
+        descriptors: &[BorrowedFd],
+    ) -> Result<i32, String> {
+        let launch = &app.launch;
+        let mut strings = Vec::with_capacity(INHERITED.len() + 128);
+        strings.extend(
+            self.strings.split_inclusive(|&byte| byte == 0).filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()),
+        );
+        let variables = 1 + self.argument_count..strings.len();
+        for variable in INHERITED.iter() {
+            let name = name_of(variable);
+            let is_overridden = strings[variables.clone()].binary_search_by_key(&name, |own| name_of(own)).is_ok();
+            if !is_overridden && (launch.inherit_env || KEPT_VARIABLES.iter().any(|kept| kept.as_bytes() == name)) {
+                strings.push(variable);
+            }
+        }
+        if value_of(&strings[variables.start..], "PYTHONUNBUFFERED").is_none() {
+            strings.push(c"PYTHONUNBUFFERED=1");
+        }
+        let resource =
+            |name: &str| RESOURCES.iter().find(|(known, _)| *known == name).expect("the loader checks names").1;
+        let account = launch.account.as_ref();
+        let program = Program {
+            cwd: strings[0],
+            argv: &strings[1..variables.start],
+            env: &strings[variables.start..],
+            search_path: value_of(&strings[variables.start..], "PATH").unwrap_or(DEFAULT_PATH.as_bytes()),
+            credentials: account.map(|account| Credentials {
+                uid: account.uid,
+                gid: account.gid,
+                groups: &account.groups,
+            }),
+            umask: launch.umask,
+            limits: &launch.limits.iter().map(|limit| (resource(&limit.name), limit.value)).collect::<Vec<_>>(),
+            descriptors,
+        };
+        spawner.spawn(record, &program).map_err(|failure| explain(failure, app, &program))
+    }
 }
 
 fn value_of<'a>(env: &[&'a CStr], name: &str) -> Option<&'a [u8]> {
     env.iter().find_map(|variable| variable.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
 }
 
-/// Each folder of the app's `PATH`, then its own folder.
-fn candidates(program: &CStr, env: &[&CStr]) -> Vec<CString> {
-    if program.to_bytes().contains(&b'/') {
-        return vec![program.into()];
-    }
-    let path = value_of(env, "PATH").unwrap_or(DEFAULT_PATH.as_bytes());
-    let folders = path.split(|&byte| byte == b':').filter(|folder| !folder.is_empty()).chain([b".".as_slice()]);
-    folders.map(|folder| c_string([folder, program.to_bytes()].join(&b'/'))).collect()
-}
-
 fn explain(Failure { step, errno }: Failure, app: &App, program: &Program) -> String {
     let launch = &app.launch;
     let cause = errno.desc();
+    let path = |bytes| Path::new(OsStr::from_bytes(bytes));
+    let cwd = path(program.cwd.to_bytes());
     match step {
         Step::Clone => format!("cannot make a process: {cause}"),
         Step::Descriptors => format!("cannot pass its descriptors: {cause}"),
@@ -108,11 +108,10 @@ fn explain(Failure { step, errno }: Failure, app: &App, program: &Program) -> St
         Step::Credentials => {
             format!("cannot become user {}: {cause}", launch.account.as_ref().map_or("", |account| &account.name))
         }
-        Step::Folder => format!("cannot enter the folder {}: {cause}", program.cwd.to_string_lossy()),
+        Step::Folder => format!("cannot enter the folder {}: {cause}", cwd.display()),
         Step::Exec => {
-            let cwd = std::path::Path::new(std::ffi::OsStr::from_bytes(program.cwd.to_bytes()));
             let exists =
-                program.candidates.iter().any(|path| cwd.join(std::ffi::OsStr::from_bytes(path.to_bytes())).is_file());
+                program.folders().any(|folder| cwd.join(path(folder)).join(path(program.argv[0].to_bytes())).is_file());
             let cause = match errno {
                 Errno::ENOENT if exists => "the interpreter on its #! line is missing (is the line ended by CRLF?)",
                 Errno::ENOENT => "no such program",

@@ -1,8 +1,9 @@
 //! The thread that answers for one instance. It sleeps on its record's bell, which the keeper rings
 //! for an exit and the supervisor for an order, so a restart waits for no other thread.
 
+use super::launch::Recipe;
 use super::machine::{self, Effect, Input};
-use super::{launch, now};
+use super::now;
 use crate::logs::{Capture, Logs, Outlet};
 use crate::os::spawn::Spawner;
 use crate::os::table::{Phase, Record, Table};
@@ -10,13 +11,12 @@ use crate::os::tree::{Member, Trees};
 use crate::os::{self, memory};
 use crate::plan::{App, Scope, Signal, Stdin};
 use crate::report::{Happening, Life, State, Termination, Timestamp, UnitId};
-use crossbeam_channel::{Receiver, Sender};
 use nix::libc;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// What every instance's thread uses.
@@ -53,18 +53,27 @@ enum Order {
     Update(Arc<App>),
 }
 
+/// The bell does the waking, and a channel would cost each instance half a kilobyte.
+type Orders = Arc<Mutex<VecDeque<Order>>>;
+
 pub struct Handle {
-    orders: Sender<Order>,
+    orders: Orders,
     record: &'static Record,
 }
 
 impl Handle {
     pub fn spawn(surroundings: &'static Surroundings, start: Start) -> io::Result<Self> {
-        let (orders, inbox) = crossbeam_channel::unbounded();
-        let handle = Self { orders, record: start.record };
+        let inbox = Orders::default();
+        let handle = Self { orders: inbox.clone(), record: start.record };
         let name = format!("{}.{}", start.app.name, start.index);
-        let instance =
-            Box::new(Instance { surroundings, start, inbox, asked_to_stop: HashSet::new(), untold: Vec::new() });
+        let instance = Box::new(Instance {
+            recipe: Recipe::new(&start.app, start.index),
+            surroundings,
+            start,
+            inbox,
+            asked_to_stop: HashSet::new(),
+            untold: Vec::new(),
+        });
         std::thread::Builder::new().name(name).stack_size(memory::SMALL_STACK).spawn(move || instance.run())?;
         Ok(handle)
     }
@@ -82,17 +91,16 @@ impl Handle {
     }
 
     fn send(&self, order: Order) {
-        // A thread that has ended has reported so, and needs no more orders.
-        if self.orders.send(order).is_ok() {
-            self.record.ring();
-        }
+        self.orders.lock().unwrap().push_back(order);
+        self.record.ring();
     }
 }
 
 struct Instance {
     surroundings: &'static Surroundings,
     start: Start,
-    inbox: Receiver<Order>,
+    recipe: Recipe,
+    inbox: Orders,
     /// A second `stop_signal` makes many programs quit without cleaning up.
     asked_to_stop: HashSet<i32>,
     untold: Vec<(Timestamp, Happening, Option<Arc<Capture>>)>,
@@ -164,7 +172,7 @@ impl Instance {
             (Phase::Gone, Some(_)) => Some(Input::TreeGone),
             (Phase::Alive | Phase::Reaped, _) | (Phase::Lingering, Some(_)) => None,
         });
-        let from_order = || match self.inbox.try_recv().ok()? {
+        let from_order = || match self.inbox.lock().unwrap().pop_front()? {
             Order::Stop(reason) => Some(Input::Stop { reason: reason.into() }),
             Order::Kill(reason) => Some(Input::Kill { reason: reason.into() }),
             Order::Update(update) => {
@@ -194,7 +202,7 @@ impl Instance {
 
     fn launch(&mut self) -> Result<i32, String> {
         let Surroundings { spawner, logs, .. } = self.surroundings;
-        let Start { unit, index, app, record, outlet, capture, .. } = &mut self.start;
+        let Start { unit, app, record, outlet, capture, .. } = &mut self.start;
         self.asked_to_stop = HashSet::new();
         *capture = None;
         if let Some(obstacle) = &app.launch.obstacle {
@@ -206,7 +214,7 @@ impl Instance {
         let stdin =
             (app.launch.stdin == Stdin::Open).then(os::descriptors::endless_pipe).transpose().map_err(no_pipe)?;
         let stdin = stdin.as_ref().map_or(spawner.null(), AsFd::as_fd);
-        let pid = launch::spawn(spawner, record, app, *index, &[stdin, pipes.stdout(), pipes.stderr()])?;
+        let pid = self.recipe.spawn(spawner, record, app, &[stdin, pipes.stdout(), pipes.stderr()])?;
         *capture = Some(logs.attach(outlet, pipes.into_readers()));
         Ok(pid)
     }

@@ -30,10 +30,44 @@ pub fn trim_stack() {
     // Leaves room for this frame, the red zone and the call below.
     const MARGIN: usize = 384;
     const SPAN: usize = SMALL_STACK / 2;
-    // SAFETY: it only reads a setting.
-    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let page_size = page_size();
     let here = std::hint::black_box(&raw const page_size).addr();
     let end = (here - MARGIN) / page_size * page_size;
     // SAFETY: the range lies within this thread's stack and below every live frame.
-    unsafe { libc::madvise((end - SPAN) as *mut libc::c_void, SPAN, libc::MADV_DONTNEED) };
+    unsafe { discard(end - SPAN..end) };
+}
+
+/// Unmaps the pages of procman's own code and constants, which come back from the page cache as they
+/// are used. Most of what has run by the end of a load, such as the parsers, never runs again.
+pub fn unmap_idle_code() {
+    unsafe extern "C" fn unmap(object: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: the loader passes a valid description. Segments that cannot be written hold nothing
+        // but the file's own bytes, so dropping their whole pages loses nothing.
+        unsafe {
+            let segments = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
+            for segment in
+                segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W == 0)
+            {
+                let start = ((*object).dlpi_addr + segment.p_vaddr) as usize;
+                discard(start.next_multiple_of(page_size())..start + segment.p_filesz as usize);
+            }
+        }
+        // The program comes first, and libraries are shared with other processes anyway.
+        1
+    }
+    // SAFETY: the callback has the signature that is asked for, and uses no data.
+    unsafe { libc::dl_iterate_phdr(Some(unmap), std::ptr::null_mut()) };
+}
+
+fn page_size() -> usize {
+    // SAFETY: it only reads a setting.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// # Safety
+/// The range starts on a page, and nothing needs what was written to its whole pages.
+unsafe fn discard(range: std::ops::Range<usize>) {
+    let length = range.len() / page_size() * page_size();
+    // SAFETY: as the caller promises.
+    unsafe { libc::madvise(range.start as *mut libc::c_void, length, libc::MADV_DONTNEED) };
 }

@@ -8,10 +8,10 @@ use super::signals;
 use super::table::{Phase, Record, Table};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::libc::{self, c_char, c_int, c_void};
+use nix::libc::{self, c_int, c_void};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
@@ -25,9 +25,9 @@ const LANES: usize = 8;
 const CHILD_STACK: usize = 64 << 10;
 
 pub struct Program<'a> {
-    /// The files to try, in order.
-    pub candidates: &'a [CString],
-    pub argv: &'a [CString],
+    pub argv: &'a [&'a CStr],
+    /// As `PATH` is written.
+    pub search_path: &'a [u8],
     pub env: &'a [&'a CStr],
     pub cwd: &'a CStr,
     pub credentials: Option<Credentials<'a>>,
@@ -35,6 +35,15 @@ pub struct Program<'a> {
     pub limits: &'a [(Resource, u64)],
     /// They become 0, 1, 2 and so on.
     pub descriptors: &'a [BorrowedFd<'a>],
+}
+
+impl Program<'_> {
+    /// Where the program is sought, in order: on the search path, then in `cwd`. A path has one, empty, folder.
+    pub fn folders(&self) -> impl Iterator<Item = &[u8]> {
+        let is_bare = !self.argv[0].to_bytes().contains(&b'/');
+        let on_path = self.search_path.split(|&byte| byte == b':').filter(move |folder| is_bare && !folder.is_empty());
+        on_path.chain([if is_bare { b".".as_slice() } else { b"" }])
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,6 +66,8 @@ pub struct Failure {
 struct Lane {
     slots: Vec<OwnedFd>,
     stack: Box<[MaybeUninit<u8>]>,
+    /// The addresses that `execve` takes.
+    pointers: Vec<usize>,
 }
 
 pub struct Spawner {
@@ -79,6 +90,7 @@ impl Spawner {
             Ok(Lane {
                 slots: slots.take(LANE_WIDTH).collect::<io::Result<_>>()?,
                 stack: Box::new_uninit_slice(CHILD_STACK),
+                pointers: Vec::new(),
             })
         };
         let lanes: Vec<Lane> = std::iter::repeat_with(lane).take(LANES).collect::<io::Result<_>>()?;
@@ -117,12 +129,16 @@ impl Spawner {
         for (&fd, slot) in program.descriptors.iter().zip(&mut lane.slots) {
             stage(fd, slot).map_err(|errno| Failure { step: Step::Descriptors, errno })?;
         }
-        let pointers =
-            |strings: &mut dyn Iterator<Item = &CStr>| strings.map(CStr::as_ptr).chain([std::ptr::null()]).collect();
+        lane.pointers.clear();
+        lane.pointers.push(c"/bin/sh".as_ptr().expose_provenance());
+        for strings in [program.argv, program.env] {
+            lane.pointers.extend(strings.iter().map(|string| string.as_ptr().expose_provenance()).chain([0]));
+        }
+        let (argv, env) = lane.pointers.split_at_mut(program.argv.len() + 2);
         let mut child = Child {
             program,
-            argv: pointers(&mut [c"/bin/sh"].into_iter().chain(program.argv.iter().map(CString::as_c_str))),
-            env: pointers(&mut program.env.iter().copied()),
+            argv,
+            env,
             staged: &lane.slots[..program.descriptors.len()],
             unshare_from: self.unshare_from,
             tag: self.table.tag_of(record),
@@ -160,8 +176,8 @@ fn close_from(first: RawFd, flags: libc::c_uint) -> nix::Result<()> {
 struct Child<'a> {
     program: &'a Program<'a>,
     /// With `/bin/sh` in front, for a script that has no `#!` line.
-    argv: Vec<*const c_char>,
-    env: Vec<*const c_char>,
+    argv: &'a mut [usize],
+    env: &'a [usize],
     staged: &'a [OwnedFd],
     unshare_from: Option<RawFd>,
     tag: u64,
@@ -212,19 +228,24 @@ impl Child<'_> {
     /// Searches as `execvp` does, and returns the most telling error.
     fn exec(&mut self) -> Errno {
         let mut telling = Errno::ENOENT;
-        for path in self.program.candidates {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        for folder in self.program.folders() {
+            let separator: &[u8] = if folder.is_empty() { b"" } else { b"/" };
+            let mut rest = buffer.as_mut_slice();
+            let parts = [folder, separator, self.program.argv[0].to_bytes_with_nul()];
+            let fits = parts.iter().all(|part| io::Write::write_all(&mut rest, part).is_ok());
+            let Some(path) = CStr::from_bytes_until_nul(&buffer).ok().filter(|_| fits) else { continue };
             // SAFETY: both arrays end in null, and point to strings that the parent keeps alive.
-            unsafe { libc::execve(path.as_ptr(), self.argv[1..].as_ptr(), self.env.as_ptr()) };
+            unsafe { libc::execve(path.as_ptr(), self.argv[1..].as_ptr().cast(), self.env.as_ptr().cast()) };
             match Errno::last() {
                 Errno::ENOENT | Errno::ENOTDIR => {}
                 // A folder on PATH that this user may not enter says nothing about the program.
-                Errno::EACCES
-                    if self.program.candidates.len() > 1 && nix::sys::stat::stat(path.as_c_str()).is_err() => {}
+                Errno::EACCES if !folder.is_empty() && nix::sys::stat::stat(path).is_err() => {}
                 Errno::EACCES => telling = Errno::EACCES,
                 Errno::ENOEXEC => {
-                    self.argv[1] = path.as_ptr();
+                    self.argv[1] = path.as_ptr().expose_provenance();
                     // SAFETY: as above.
-                    unsafe { libc::execve(self.argv[0], self.argv.as_ptr(), self.env.as_ptr()) };
+                    unsafe { libc::execve(c"/bin/sh".as_ptr(), self.argv.as_ptr().cast(), self.env.as_ptr().cast()) };
                     return Errno::ENOEXEC;
                 }
                 other => return other,

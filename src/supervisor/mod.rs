@@ -16,7 +16,7 @@ use crate::control::Request;
 use crate::instance::{self, Report};
 use crate::os::memory;
 use crate::os::table::Table;
-use crate::reconcile::Fleet;
+use crate::reconcile::{Fleet, Service};
 use crate::report::{Event, Happening, Moment, Timestamp};
 use crate::store::Journal;
 use commands::{Caller, Commands};
@@ -53,11 +53,13 @@ struct Supervisor {
     journal: Journal,
     journal_is_failing: bool,
     is_stopping: bool,
+    /// The loader has run since code was last unmapped.
+    has_loaded: bool,
 }
 
 impl Supervisor {
     fn supervise(&mut self, inbox: &Receiver<Message>) {
-        let mut trim_at = None;
+        let mut trim_at = Some(instance::now().moment + QUIET);
         self.heed_header();
         loop {
             self.act();
@@ -67,6 +69,9 @@ impl Supervisor {
             let now = instance::now().moment;
             if trim_at.take_if(|moment| *moment <= now).is_some() {
                 memory::trim_heap();
+                if self.fleet.services().all(Service::is_settled) && std::mem::take(&mut self.has_loaded) {
+                    memory::unmap_idle_code();
+                }
             }
             let deadlines = [self.fleet.deadline(), self.commands.deadline(), self.crew.deadline(), trim_at];
             let first = match deadlines.into_iter().flatten().min() {
@@ -87,7 +92,10 @@ impl Supervisor {
             Message::ReopenLogs => self.crew.logs().reopen(),
             Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),
             Message::Request(request, caller) => self.take_request(request, caller),
-            Message::Loaded(loaded) => self.take_loaded(*loaded),
+            Message::Loaded(loaded) => {
+                self.has_loaded = true;
+                self.take_loaded(*loaded);
+            }
         }
     }
 

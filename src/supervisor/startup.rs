@@ -83,6 +83,7 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         journal,
         journal_is_failing: false,
         is_stopping: false,
+        has_loaded: true,
     };
     pid_file::write(table.keeper(), supervisor.standing.settings.pid_file.as_deref());
     match first_load {

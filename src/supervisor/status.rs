@@ -93,7 +93,7 @@ impl Meter {
             // The kernel counts in ticks of 10 ms, so a shorter span would show noise.
             let span = now.since(since).max(Duration::from_millis(10));
             instance.cpu_percent =
-                Some((usage.cpu.saturating_sub(cpu_then).div_duration_f64(span) * 1000.0).round() / 10.0);
+                Some((usage.cpu.saturating_sub(cpu_then).as_micros() * 1000 / span.as_micros()) as f64 / 10.0);
             instance.memory_bytes = Some(usage.resident_bytes);
             latest.insert((pid, started), (now, usage.cpu));
         }
