@@ -60,7 +60,7 @@ impl Service {
             if is_superseded {
                 slot.keep_outgoing(&cause, decisions);
             }
-            for unit in slot.unit.iter_mut().filter(|unit| is_superseded && unit.trial.is_some()) {
+            for unit in slot.unit.iter_mut().filter(|unit| is_superseded && unit.trial == Some(Trial::Rollout)) {
                 unit.trial = None;
                 if is_proving || !has_come_up(unit) {
                     unit.dismiss(&cause, decisions);
@@ -115,6 +115,9 @@ impl Service {
             self.replace(index, &cause, decisions);
         }
         if busy == 0 && waiting.is_empty() {
+            if stage == Stage::Spreading {
+                self.last_good = Some(self.current);
+            }
             self.end_rollout(decisions);
             self.tell(Happening::RolloutDone, decisions);
         }

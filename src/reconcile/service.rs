@@ -300,7 +300,7 @@ impl Service {
             let Some(unit) = &self.slots[index].unit else { continue };
             let proven_at = unit.life.ready_at().and(unit.life.run()).map(|run| run.started.moment + START_TRIAL);
             let is_proven = proven_at.is_some_and(|moment| moment <= now);
-            if is_proven && self.rollout.is_none() && unit.release == self.current {
+            if is_proven && self.rollout.is_none() && unit.release == self.current && unit.dismissal.is_none() {
                 self.last_good = Some(self.current);
             }
             if unit.trial != Some(Trial::Start) {
