@@ -2,6 +2,8 @@
 
 mod launch;
 pub mod machine;
+#[cfg(test)]
+mod tests;
 mod thread;
 
 pub use thread::{Handle, Report, Start, Surroundings};

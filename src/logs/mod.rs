@@ -10,6 +10,8 @@ mod outlet;
 mod pump;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 
 pub use capture::Capture;
 pub use file::Target;

@@ -5,6 +5,8 @@ mod launch;
 mod policy;
 mod signal;
 mod template;
+#[cfg(test)]
+mod tests;
 
 pub use diff::Difference;
 pub use launch::*;

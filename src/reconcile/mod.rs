@@ -7,6 +7,8 @@ mod rollout;
 mod service;
 mod slot;
 mod targets;
+#[cfg(test)]
+mod tests;
 
 pub use service::Service;
 pub use slot::Unit;
