@@ -9,7 +9,7 @@ use super::launch::{self, Outline};
 use super::machine::Machine;
 use super::reader::Reader;
 use super::{policy, suggest, values};
-use crate::plan::{App, MAX_INSTANCES, PortMode};
+use crate::plan::{App, Balance, MAX_INSTANCES, PortMode, RolloutOrder};
 use std::path::Path;
 
 /// What the apps of one file have in common.
@@ -55,6 +55,9 @@ pub fn read(member: &Member, context: &Context, claims: &mut Claims) -> Option<A
         stop: policy::stop(&reader, shell_stays),
         rollout: policy::rollout(&reader),
         logs: policy::logs(&reader, &base),
+        balance: reader.choice("balance", &[Balance::Random, Balance::Client]).unwrap_or_default(),
+        ready: policy::ready(&reader),
+        watch: policy::watch(&reader, &base),
     };
     check_port_sharing(&app, &reader);
     claims.add(&app, member.name_place, &reader);
@@ -69,17 +72,25 @@ fn instances(reader: &Reader) -> Option<u32> {
 }
 
 fn check_port_sharing(app: &App, reader: &Reader) {
+    if let Some(rollout) =
+        reader.field("rollout").filter(|_| app.rollout.order == RolloutOrder::StartFirst && !app.can_run_beside(app))
+    {
+        let cause = format!("a new instance of `{}` cannot listen while the old one has the port", app.name);
+        reader
+            .findings
+            .error(rollout.place, fault(cause, "remove `port_mode` to share the port, or use \"stop-first\""));
+    }
     let Some(instances) = reader.field("instances").filter(|_| app.instances > 1) else { return };
     let is_fixed = || reader.variables.get("PORT").is_some_and(|port| !port.contains('\0'));
     match (&app.launch.port, reader.variables.place_of("PORT")) {
         (Some(port), _) if port.mode == PortMode::Direct => {
             let cause = format!("the instances of `{}` cannot all listen on its one port", app.name);
-            let fix = "set `port_mode = \"increment\"` to give each its own, or run one instance";
+            let fix = "remove `port_mode` to share the port, or set it to \"increment\" to give each its own";
             reader.findings.error(instances.place, fault(cause, fix));
         }
-        (None, Some(place)) if is_fixed() => {
+        (None, Some(place)) if is_fixed() && !app.launch.shares_ports() => {
             let cause = format!("every instance of `{}` gets the same PORT, and only one can listen on it", app.name);
-            reader.findings.warn(place, fault(cause, "set `port`, with `port_mode = \"increment\"`"));
+            reader.findings.warn(place, fault(cause, "set `port` in place of `env.PORT`, and the instances share it"));
         }
         _ => {}
     }

@@ -7,9 +7,10 @@ use super::findings::fault;
 use super::machine::Entry;
 use super::program::Finder;
 use super::reader::Reader;
-use super::{account, environment, suggest, values};
-use crate::plan::{Identity, Launch, Limit, Port, PortMode, RESOURCES, Stdin, Template};
+use super::{account, environment, node, suggest, values};
+use crate::plan::{Identity, Launch, Limit, Node, Port, PortMode, RESOURCES, Stdin, Template};
 use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use toml::de::DeValue;
@@ -29,15 +30,17 @@ pub fn read(reader: &mut Reader, name: &str, context: &Context) -> Outline {
     environment::define_table(reader);
     let run_as = account::read(reader);
     environment::define_files(reader, &run_as, context.env_files, |reader| spelled_cwd(reader, context));
-    let port = port(reader);
+    let mode = port_mode(reader);
+    let port = port(reader, mode);
 
     let first = Identity { index: 0, port: port.as_ref().map(|port| port.number) };
     let spelled_cwd = spelled_cwd(reader, context).unwrap_or_default();
     let real_cwd = reader.machine.real_folder(&spelled_cwd);
     let cwd = checked_cwd(reader, &real_cwd, first, context);
+    let finder = Finder::new(reader, &real_cwd, first);
     let Invocation { interpreter, command, args, shell_stays, shown } =
-        command::read(reader, &Finder::new(reader, &real_cwd, first)).unwrap_or_default();
-    let launch = Launch {
+        command::read(reader, &finder).unwrap_or_default();
+    let mut launch = Launch {
         interpreter,
         command,
         args,
@@ -49,8 +52,12 @@ pub fn read(reader: &mut Reader, name: &str, context: &Context) -> Outline {
         limits: limits(reader),
         stdin: reader.choice("stdin", &[Stdin::Null, Stdin::Open]).unwrap_or_default(),
         port,
+        node: None,
         obstacle: reader.obstacle(),
     };
+    if !shell_stays && node::is_started_directly(&launch, &finder) {
+        launch.node = Some(if mode == PortMode::Shared { Node::Handover } else { Node::Channel });
+    }
     // Resolving a link that the other user may have planted would hide it from `Credentials::guard`.
     let base = if run_as.is_other_user { spelled_cwd } else { real_cwd };
     Outline { launch, shown_command: shown, shell_stays, base }
@@ -79,15 +86,32 @@ fn checked_cwd(reader: &Reader, cwd: &std::path::Path, first: Identity, context:
     cwd
 }
 
+fn port_mode(reader: &Reader) -> PortMode {
+    let loopback = IpAddr::from(Ipv4Addr::LOCALHOST);
+    let address = |text: &str| {
+        if text.eq_ignore_ascii_case("localhost") { Some(loopback) } else { text.trim_matches(['[', ']']).parse().ok() }
+    };
+    let activation = PortMode::Activation { host: reader.value("host", address).unwrap_or(loopback) };
+    let mode = reader.choice("port_mode", &[PortMode::Shared, activation, PortMode::Increment, PortMode::Direct]);
+    match (mode, reader.field("port_mode"), reader.field("host")) {
+        (Some(PortMode::Activation { .. }), Some(field), _) if reader.field("port").is_none() => {
+            reader.findings.error(field.place, fault("there is no port to make the socket for", "add `port`"));
+        }
+        (Some(PortMode::Activation { .. }), _, _) | (None, Some(_), _) | (_, _, None) => {}
+        (_, _, Some(host)) => {
+            let fix = "remove it and set the address in the app, or add `port_mode = \"activation\"`";
+            reader.findings.warn(host.place, fault("`host` has no effect here: the app picks its own address", fix));
+        }
+    }
+    mode.unwrap_or(PortMode::Shared)
+}
+
 /// Also makes `${PORT}` the instance's own. Until then, as in `port` itself, it is the inherited one.
-fn port(reader: &mut Reader) -> Option<Port> {
-    let mode = reader.choice("port_mode", &[PortMode::Direct, PortMode::Increment]);
-    // A mode that is wrong is reported already, so it counts as the one that raises no more objections.
-    let mode = mode.unwrap_or(if reader.field("port_mode").is_some() { PortMode::Increment } else { PortMode::Direct });
+fn port(reader: &mut Reader, mode: PortMode) -> Option<Port> {
     reader.field("port")?;
     let port = reader.parsed::<NonZeroU16>("port").map(|number| Port { number: number.get(), mode });
     let value = match port {
-        Some(Port { number, mode: PortMode::Direct }) => number.to_string(),
+        Some(Port { number, .. }) if mode != PortMode::Increment => number.to_string(),
         _ => Template::PORT.into(),
     };
     reader.variables.set_own("PORT", value);

@@ -16,6 +16,7 @@ mod launch;
 mod loader;
 mod machine;
 mod mask;
+mod node;
 mod policy;
 mod problems;
 mod program;

@@ -4,7 +4,10 @@ use super::Mode;
 use super::findings::fault;
 use super::machine::Entry;
 use super::reader::Reader;
-use crate::plan::{LogFormat, LogPolicy, Restart, RestartPolicy, RolloutPolicy, Rotation, Scope, StopPolicy, Template};
+use crate::plan::{
+    LogFormat, LogPolicy, ReadyPolicy, ReadySign, Restart, RestartPolicy, RolloutOrder, RolloutPolicy, Rotation, Scope,
+    StopPolicy, Template, WatchPolicy,
+};
 use std::path::{Path, PathBuf};
 
 pub fn restart(reader: &Reader) -> RestartPolicy {
@@ -33,12 +36,38 @@ pub fn stop(reader: &Reader, shell_stays: bool) -> StopPolicy {
         signal: reader.parsed("stop_signal").unwrap_or(usual.signal),
         timeout: reader.duration("stop_timeout").unwrap_or(usual.timeout),
         scope: reader.choice("stop_scope", &[Scope::Main, Scope::Tree]).unwrap_or(usual_scope),
+        drain_timeout: reader.duration("drain_timeout").unwrap_or(usual.drain_timeout),
     }
 }
 
 pub fn rollout(reader: &Reader) -> RolloutPolicy {
     let usual = RolloutPolicy::default();
-    RolloutPolicy { soak: reader.duration("rollout_soak").unwrap_or(usual.soak), ..usual }
+    RolloutPolicy {
+        order: reader.choice("rollout", &[RolloutOrder::StartFirst, RolloutOrder::StopFirst]).unwrap_or(usual.order),
+        soak: reader.duration("rollout_soak").unwrap_or(usual.soak),
+    }
+}
+
+pub fn ready(reader: &Reader) -> ReadyPolicy {
+    let sign = reader.boolean("ready.notify").unwrap_or(false).then(|| Box::new(ReadySign::Notify));
+    ReadyPolicy { sign, timeout: reader.duration("ready.timeout").unwrap_or(ReadyPolicy::default().timeout) }
+}
+
+pub fn watch(reader: &Reader, base: &Path) -> Option<Box<WatchPolicy>> {
+    let ignore = reader.list("watch_ignore", |item| Some(reader.text(item)?.value)).unwrap_or_default();
+    let (delay, poll) = (reader.duration("watch_delay"), reader.positive_duration("watch_poll"));
+    let field = reader.field("watch")?;
+    let switch = field.value.as_bool().or_else(|| super::values::boolean(field.value.as_str()?));
+    let paths = match switch {
+        Some(is_on) => is_on.then(|| vec![".".into()])?,
+        None => reader.list("watch", |item| Some(reader.same_for_all(item, reader.path(item)?)?.value))?,
+    };
+    if base.as_os_str().as_encoded_bytes().contains(&0) {
+        let cause = "`watch` starts from `cwd`, which differs between instances";
+        return reader.fail(field.place, fault(cause, "give all instances the same `cwd`"));
+    }
+    let delay = delay.unwrap_or(WatchPolicy::DEFAULT_DELAY);
+    (!paths.is_empty()).then(|| Box::new(WatchPolicy { base: base.into(), paths, ignore, delay, poll }))
 }
 
 pub fn logs(reader: &Reader, base: &Path) -> LogPolicy {

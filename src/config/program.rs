@@ -96,6 +96,16 @@ impl<'a> Finder<'a> {
         word.value.clone()
     }
 
+    /// The `#!` line of a program that is named by its path.
+    pub fn shebang_of(&self, word: &str) -> Option<String> {
+        let file = self.first_cwd.join(render(word, self.first));
+        let machine = self.reader.machine;
+        let is_file = machine.mode != Mode::SyntaxOnly
+            && word.contains('/')
+            && matches!(machine.entry(&file), Entry::File { .. });
+        shebang(&is_file.then(|| machine.opening(&file))?)
+    }
+
     fn is_on_path(&self, word: &str) -> bool {
         !word.contains('/')
             && self.reader.machine.is_on_path(&render(word, self.first), &self.search_path, &self.first_cwd)

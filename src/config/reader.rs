@@ -152,6 +152,16 @@ impl<'a> Reader<'a> {
         self.parse(&self.with_unit(name, ["s", "ms"])?, values::duration)
     }
 
+    /// For what repeats: without a pause it would spin.
+    pub fn positive_duration(&self, name: &str) -> Option<Duration> {
+        match self.duration(name)? {
+            Duration::ZERO => {
+                self.fail(self.field(name)?.place, fault(format!("`{name}` cannot be zero"), "give a longer time"))
+            }
+            duration => Some(duration),
+        }
+    }
+
     /// A size above zero, or `Some(None)` for `"none"`.
     pub fn size(&self, name: &str) -> Option<Option<u64>> {
         self.parse(&self.with_unit(name, ["MB", "B"])?, |text| {

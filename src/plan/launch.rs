@@ -23,6 +23,8 @@ pub struct Launch {
     pub limits: Vec<Limit>,
     pub stdin: Stdin,
     pub port: Option<Port>,
+    /// Set when the process is Node itself.
+    pub node: Option<Node>,
     /// Why this cannot be launched on this machine, in one line that names the step.
     pub obstacle: Option<String>,
 }
@@ -45,6 +47,11 @@ impl Default for Command {
 }
 
 impl Launch {
+    /// Whether any socket that it listens on may be procman's.
+    pub fn shares_ports(&self) -> bool {
+        self.node == Some(Node::Handover) || self.port.as_ref().is_some_and(Port::is_held)
+    }
+
     pub fn argv(&self, identity: Identity) -> Vec<String> {
         let render = |words: &[Template]| words.iter().map(|word| word.render(identity)).collect::<Vec<_>>();
         let (interpreter, args) = (render(&self.interpreter), render(&self.args));
@@ -108,16 +115,31 @@ pub struct Port {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Node {
+    /// It gets Node's IPC channel.
+    Channel,
+    /// Its listening sockets come over that channel too, whatever their ports.
+    Handover,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PortMode {
+    Shared,
+    Activation { host: std::net::IpAddr },
     Increment,
     Direct,
 }
 
 impl Port {
+    /// Whether procman holds the sockets.
+    pub fn is_held(&self) -> bool {
+        matches!(self.mode, PortMode::Shared | PortMode::Activation { .. })
+    }
+
     pub fn of_instance(&self, index: u32) -> u16 {
         match self.mode {
             PortMode::Increment => self.number.saturating_add(index.try_into().unwrap_or(u16::MAX)),
-            PortMode::Direct => self.number,
+            PortMode::Shared | PortMode::Activation { .. } | PortMode::Direct => self.number,
         }
     }
 }

@@ -57,12 +57,18 @@ pub struct App {
     pub stop: StopPolicy,
     pub rollout: RolloutPolicy,
     pub logs: LogPolicy,
+    pub balance: Balance,
+    pub ready: ReadyPolicy,
+    pub watch: Option<Box<WatchPolicy>>,
 }
 
 impl App {
     /// Whether an instance can start while one of `other` with the same number still runs.
     pub fn can_run_beside(&self, other: &Self) -> bool {
-        !matches!((&self.launch.port, &other.launch.port), (Some(own), Some(others)) if own.number == others.number)
+        match (&self.launch.port, &other.launch.port) {
+            (Some(own), Some(others)) => own.number != others.number || (own.is_held() && others.is_held()),
+            _ => self.launch.shares_ports() == other.launch.shares_ports(),
+        }
     }
 
     pub fn identity(&self, index: u32) -> Identity {

@@ -49,11 +49,17 @@ pub struct StopPolicy {
     pub signal: Signal,
     pub timeout: Duration,
     pub scope: Scope,
+    pub drain_timeout: Duration,
 }
 
 impl Default for StopPolicy {
     fn default() -> Self {
-        Self { signal: Signal::TERM, timeout: Duration::from_secs(10), scope: Scope::Main }
+        Self {
+            signal: Signal::TERM,
+            timeout: Duration::from_secs(10),
+            scope: Scope::Main,
+            drain_timeout: Duration::from_secs(5),
+        }
     }
 }
 
@@ -71,13 +77,15 @@ pub struct RolloutPolicy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RolloutOrder {
+    /// Start-first for several instances that share a port, which for Node shows only once they run.
+    Automatic,
     StartFirst,
     StopFirst,
 }
 
 impl Default for RolloutPolicy {
     fn default() -> Self {
-        Self { order: RolloutOrder::StopFirst, soak: Duration::from_secs(2) }
+        Self { order: RolloutOrder::Automatic, soak: Duration::from_secs(2) }
     }
 }
 
@@ -112,4 +120,45 @@ pub struct Rotation {
     pub max_size: Option<u64>,
     /// How many rotated files stay beside the current one.
     pub keep: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Balance {
+    #[default]
+    Random,
+    Client,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadyPolicy {
+    /// `None` is listening on the port, or without one, living a second.
+    pub sign: Option<Box<ReadySign>>,
+    pub timeout: Duration,
+}
+
+impl Default for ReadyPolicy {
+    fn default() -> Self {
+        Self { sign: None, timeout: Duration::from_secs(60) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ReadySign {
+    Notify,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WatchPolicy {
+    /// Absolute. Where `paths` and `ignore` start.
+    pub base: std::path::PathBuf,
+    /// Files, folders and globs. `.` is the base.
+    pub paths: Vec<String>,
+    /// In the syntax of `.gitignore`.
+    pub ignore: Vec<String>,
+    pub delay: Duration,
+    pub poll: Option<Duration>,
+}
+
+impl WatchPolicy {
+    pub const DEFAULT_DELAY: Duration = Duration::from_millis(100);
 }

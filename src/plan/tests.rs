@@ -36,6 +36,15 @@ const EDITS: &[(&str, Edit)] = &[
     ("stop_signal", |app| app.stop.signal = Signal::KILL),
     ("stop_timeout", |app| app.stop.timeout = ODD),
     ("stop_scope", |app| app.stop.scope = Scope::Tree),
+    ("port_mode", |app| app.launch.node = Some(Node::Channel)),
+    ("drain_timeout", |app| app.stop.drain_timeout = ODD),
+    ("rollout", |app| app.rollout.order = RolloutOrder::StartFirst),
+    ("balance", |app| app.balance = Balance::Client),
+    ("ready", |app| app.ready.timeout = ODD),
+    ("watch", |app| {
+        let (base, paths, ignore) = Default::default();
+        app.watch = Some(Box::new(WatchPolicy { base, paths, ignore, delay: ODD, poll: None }));
+    }),
     ("rollout_soak", |app| app.rollout.soak = ODD),
     ("stdout", |app| app.logs.stdout = Some("/x".into())),
     ("stderr", |app| app.logs.stderr = Some("/x".into())),

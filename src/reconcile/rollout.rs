@@ -130,7 +130,12 @@ impl Service {
 
     fn replace(&mut self, index: usize, cause: &str, decisions: &mut Decisions) {
         let old = self.slots[index].unit.as_ref().expect("it is outdated");
-        if self.app().rollout.order == RolloutOrder::StartFirst && self.app().can_run_beside(self.app_of(old)) {
+        let starts_first = match self.app().rollout.order {
+            RolloutOrder::Automatic => self.slots.len() > 1 && old.life.history.shares_port,
+            RolloutOrder::StartFirst => true,
+            RolloutOrder::StopFirst => false,
+        };
+        if starts_first && self.app().can_run_beside(self.app_of(old)) {
             let new = self.launch(index, decisions);
             self.slots[index].outgoing = self.slots[index].unit.replace(new).map(Box::new);
         } else {

@@ -91,7 +91,8 @@ impl Slot {
     /// What the next unit starts with.
     pub(super) fn legacy(&self) -> History {
         let restarts = self.unit.as_ref().map_or(0, |unit| unit.life.history.restarts + 1);
-        History { restarts, last_exit: self.last_exit().cloned() }
+        let shares_port = self.unit.as_ref().is_some_and(|unit| unit.life.history.shares_port);
+        History { restarts, last_exit: self.last_exit().cloned(), shares_port }
     }
 
     pub(super) fn is_vacant(&self) -> bool {

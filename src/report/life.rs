@@ -29,6 +29,8 @@ pub struct Life {
 pub struct History {
     pub restarts: u32,
     pub last_exit: Option<Exit>,
+    /// It has listened on a socket that procman holds, so it is expected to again.
+    pub shares_port: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -22,6 +22,8 @@ pub enum Section {
     Launch,
     Ports,
     Uptime,
+    Checks,
+    Watch,
     Logs,
 }
 
@@ -35,7 +37,8 @@ pub enum Table {
 }
 
 impl Section {
-    pub const ALL: [Self; 6] = [Self::File, Self::Launch, Self::Ports, Self::Uptime, Self::Logs, Self::Supervisor];
+    pub const ALL: [Self; 8] =
+        [Self::File, Self::Launch, Self::Ports, Self::Uptime, Self::Checks, Self::Watch, Self::Logs, Self::Supervisor];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -44,6 +47,8 @@ impl Section {
             Self::Launch => "What to run",
             Self::Ports => "Ports",
             Self::Uptime => "Staying up",
+            Self::Checks => "Readiness",
+            Self::Watch => "Watching files",
             Self::Logs => "Logs",
         }
     }
@@ -52,13 +57,14 @@ impl Section {
         match self {
             Self::File => Table::Top,
             Self::Supervisor => Table::Procman,
-            Self::Launch | Self::Ports | Self::Uptime | Self::Logs => Table::App,
+            Self::Launch | Self::Ports | Self::Uptime | Self::Checks | Self::Watch | Self::Logs => Table::App,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
+    Address,
     Boolean,
     Choice(&'static [&'static str]),
     Command,
@@ -77,6 +83,7 @@ pub enum Kind {
     Table,
     Umask,
     Variables,
+    Watch,
 }
 
 impl Kind {
@@ -88,6 +95,8 @@ impl Kind {
                 let last = names.pop().unwrap_or_default();
                 return format!("{} or {last}", names.join(", "));
             }
+            Self::Address => "an IP address, such as `\"0.0.0.0\"`",
+            Self::Watch => "`true`, `false`, or a list of paths and globs",
             Self::Boolean => "`true` or `false`",
             Self::Command => "a string, or a list of words",
             Self::Count => "a whole number from 0",

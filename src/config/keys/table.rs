@@ -155,15 +155,34 @@ pub static KEYS: &[Key] = &[
         section: Section::Ports,
         kind: Kind::Port,
         default: "none",
-        description: "The app's TCP port, passed to it as `PORT`. No two apps may have the same one.",
+        description: "The TCP port that the app listens on, also passed to it as `PORT`. No two apps may have the same \
+            one. A Node script shares its ports without this key.",
     },
     Key {
         name: "port_mode",
         section: Section::Ports,
-        kind: Kind::Choice(&["direct", "increment"]),
-        default: "`\"direct\"`",
-        description: "`\"direct\"` hands `port` to a single instance. `\"increment\"` gives each instance `port` \
-            plus its own number.",
+        kind: Kind::Choice(&["shared", "activation", "increment", "direct"]),
+        default: "`\"shared\"`",
+        description: "With `\"shared\"`, every instance binds the port as usual and is handed a socket that procman \
+            holds. `\"activation\"` passes that socket as descriptor 3, as systemd does. `\"increment\"` \
+            gives each instance `port` plus its own number. `\"direct\"` leaves the port to a single \
+            instance.",
+    },
+    Key {
+        name: "balance",
+        section: Section::Ports,
+        kind: Kind::Choice(&["random", "client"]),
+        default: "`\"random\"`",
+        description: "Which instance gets a new connection. `\"client\"` sends each client address to the same one \
+            every time.",
+    },
+    Key {
+        name: "host",
+        section: Section::Ports,
+        kind: Kind::Address,
+        default: "`\"127.0.0.1\"`",
+        description: "The address to listen on with `port_mode = \"activation\"`. In the other modes the app picks its \
+            own.",
     },
     Key {
         name: "restart",
@@ -238,12 +257,72 @@ pub static KEYS: &[Key] = &[
             once. Any that outlive the main process get it then.",
     },
     Key {
+        name: "drain_timeout",
+        section: Section::Uptime,
+        kind: Kind::Duration,
+        default: "`\"5s\"`",
+        description: "On a shared port, how long open connections may delay `stop_signal`.",
+    },
+    Key {
+        name: "rollout",
+        section: Section::Uptime,
+        kind: Kind::Choice(&["start-first", "stop-first"]),
+        default: "`\"start-first\"` for several instances on a shared port, else `\"stop-first\"`",
+        description: "Whether an instance runs on until its replacement is ready.",
+    },
+    Key {
         name: "rollout_soak",
         section: Section::Uptime,
         kind: Kind::Duration,
         default: "`\"2s\"`",
         description: "When a changed app is rolled out, how long its first new instance must stay up before the \
             others are replaced.",
+    },
+    Key {
+        name: "ready.notify",
+        section: Section::Checks,
+        kind: Kind::Boolean,
+        default: "`false`",
+        description: "The instance is ready when it says so, by `process.send('ready')` in Node. Without any `ready` \
+            key, it is ready when it listens on its port or, having none, has lived a second.",
+    },
+    Key {
+        name: "ready.timeout",
+        section: Section::Checks,
+        kind: Kind::Duration,
+        default: "`\"60s\"`",
+        description: "An instance that is not ready by then fails the command or rollout that started it. An app's \
+            only instance is left running even so.",
+    },
+    Key {
+        name: "watch",
+        section: Section::Watch,
+        kind: Kind::Watch,
+        default: "none",
+        description: "Files, folders and globs whose changes roll the app out. `true` is `cwd`. Logs, procman's own \
+            files, `.git`, `node_modules`, editors' scratch files and what `.gitignore` lists do not count \
+            unless named here.",
+    },
+    Key {
+        name: "watch_ignore",
+        section: Section::Watch,
+        kind: Kind::Strings,
+        default: "none",
+        description: "More that does not count, as patterns in the syntax of `.gitignore`, starting from `cwd`.",
+    },
+    Key {
+        name: "watch_delay",
+        section: Section::Watch,
+        kind: Kind::Duration,
+        default: "`\"100ms\"`",
+        description: "How long files must be left alone before the rollout begins.",
+    },
+    Key {
+        name: "watch_poll",
+        section: Section::Watch,
+        kind: Kind::Duration,
+        default: "off",
+        description: "Look for changes this often, for mounts that report none.",
     },
     Key {
         name: "stdout",

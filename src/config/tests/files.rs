@@ -69,7 +69,7 @@ fn apps_cannot_share_ports_or_pass_the_instance_limit() {
     site.assert_refused(&format!("{range}\n[apps.b]\nport = 8002"), "`b` and `a` use the same port");
     site.assert_refused(&format!("port = 8001\n[apps.b]\n{range}"), "`b` and `a` use the same port");
     site.assert_refused(&range.replace("8000", "65534"), "above 65535");
-    site.assert_refused("port = 8000\ninstances = 2", "cannot all listen");
+    site.assert_refused("port = 8000\nport_mode = 'direct'\ninstances = 2", "cannot all listen");
     site.assert_refused("instances = 10000\n[apps.b]", "limit of 10000 instances");
     let warnings = site.load_app("env.PORT = 80\ninstances = 2", Mode::Check).unwrap().warnings;
     assert!(warnings.summary().contains("the same PORT"));
