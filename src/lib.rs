@@ -13,3 +13,4 @@ mod reconcile;
 mod report;
 mod store;
 mod supervisor;
+mod trigger;

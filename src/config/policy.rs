@@ -3,7 +3,7 @@
 use super::Mode;
 use super::findings::fault;
 use super::machine::Entry;
-use super::reader::Reader;
+use super::reader::{Reader, Text};
 use crate::plan::{
     LogFormat, LogPolicy, ReadyPolicy, ReadySign, Restart, RestartPolicy, RolloutOrder, RolloutPolicy, Rotation, Scope,
     StopPolicy, Template, WatchPolicy,
@@ -54,13 +54,15 @@ pub fn ready(reader: &Reader) -> ReadyPolicy {
 }
 
 pub fn watch(reader: &Reader, base: &Path) -> Option<Box<WatchPolicy>> {
-    let ignore = reader.list("watch_ignore", |item| Some(reader.text(item)?.value)).unwrap_or_default();
+    let ignore = reader.list("watch_ignore", |item| ignore_pattern(reader, reader.text(item)?)).unwrap_or_default();
     let (delay, poll) = (reader.duration("watch_delay"), reader.positive_duration("watch_poll"));
     let field = reader.field("watch")?;
     let switch = field.value.as_bool().or_else(|| super::values::boolean(field.value.as_str()?));
     let paths = match switch {
         Some(is_on) => is_on.then(|| vec![".".into()])?,
-        None => reader.list("watch", |item| Some(reader.same_for_all(item, reader.path(item)?)?.value))?,
+        None => {
+            reader.list("watch", |item| watched_path(reader, reader.same_for_all(item, reader.path(item)?)?, base))?
+        }
     };
     if base.as_os_str().as_encoded_bytes().contains(&0) {
         let cause = "`watch` starts from `cwd`, which differs between instances";
@@ -68,6 +70,36 @@ pub fn watch(reader: &Reader, base: &Path) -> Option<Box<WatchPolicy>> {
     }
     let delay = delay.unwrap_or(WatchPolicy::DEFAULT_DELAY);
     (!paths.is_empty()).then(|| Box::new(WatchPolicy { base: base.into(), paths, ignore, delay, poll }))
+}
+
+fn watched_path(reader: &Reader, text: Text, base: &Path) -> Option<String> {
+    let (named, glob) = WatchPolicy::split(&text.value);
+    if text.value.starts_with('!') {
+        return reader.fail(text.place, fault("`watch` takes no `!`", "put what must not count in `watch_ignore`"));
+    }
+    if let Some(Err(error)) = glob.map(globset::Glob::new) {
+        return bad_glob(reader, &text, error.kind());
+    }
+    if reader.machine.mode == Mode::Check && reader.machine.entry(&base.join(named)) == Entry::Missing {
+        let what = if glob.is_some() { "starts in a folder that does not exist" } else { "does not exist" };
+        let fix = "correct the path, unless it appears later: it is watched from then on";
+        reader.findings.warn(text.place, fault(format!("the watched path {} {what}", text.quoted()), fix));
+    }
+    Some(text.value)
+}
+
+fn ignore_pattern(reader: &Reader, text: Text) -> Option<String> {
+    match globset::Glob::new(&text.value) {
+        Ok(_) => Some(text.value),
+        Err(error) => bad_glob(reader, &text, error.kind()),
+    }
+}
+
+fn bad_glob(reader: &Reader, text: &Text, kind: &globset::ErrorKind) -> Option<String> {
+    // The error may quote characters of a variable's value.
+    let detail = if text.value == text.spelled { format!(": {kind}") } else { String::new() };
+    let fix = "correct it; `[[]` and `[{]` match a bracket and a brace";
+    reader.fail(text.place, fault(format!("{} is not a valid glob{detail}", text.quoted()), fix))
 }
 
 pub fn logs(reader: &Reader, base: &Path) -> LogPolicy {

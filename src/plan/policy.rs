@@ -161,4 +161,11 @@ pub struct WatchPolicy {
 
 impl WatchPolicy {
     pub const DEFAULT_DELAY: Duration = Duration::from_millis(100);
+
+    /// Cuts an entry of `paths` into the path that it names and the glob below that.
+    pub fn split(entry: &str) -> (&str, Option<&str>) {
+        let Some(wildcard) = entry.find(['*', '?', '[', '{']) else { return (entry, None) };
+        let (named, glob) = entry.split_at(entry[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        (named, Some(glob.trim_end_matches('/')))
+    }
 }

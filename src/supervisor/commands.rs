@@ -245,11 +245,14 @@ impl Supervisor {
     /// Returns the apps that it touches.
     fn reload(&mut self, Loaded { plan, sources, warnings }: Loaded) -> BTreeSet<Number> {
         own_log::problems(log::Level::Warn, &warnings);
-        if plan.settings.pid_file != self.standing.settings.pid_file {
-            pid_file::remove(self.standing.settings.pid_file.as_deref());
+        let former =
+            std::mem::replace(&mut self.standing, super::handover::Standing::new(sources, plan.settings.clone()));
+        if plan.settings.pid_file != former.settings.pid_file {
+            // Or the new file would count as a change.
+            self.update_watches(&BTreeSet::new());
+            pid_file::remove(former.settings.pid_file.as_deref());
             pid_file::write(self.table.keeper(), plan.settings.pid_file.as_deref());
         }
-        self.standing = super::handover::Standing::new(sources, plan.settings.clone());
         let (mut apps, changes): (BTreeSet<_>, Vec<_>) = self.fleet.apply(&plan, true).into_iter().unzip();
         // An earlier reload that is still rolling out decides whether the file is in force.
         apps.extend(self.fleet.services().filter(|service| service.is_reloading()).map(|service| service.number()));

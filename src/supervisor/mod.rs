@@ -8,6 +8,7 @@ mod inputs;
 mod own_log;
 mod startup;
 mod status;
+mod watching;
 
 pub use startup::{Options, run};
 
@@ -40,6 +41,7 @@ enum Message {
     KeeperDied,
     Request(Request, Caller),
     Loaded(Box<Result<Loaded, Problems>>),
+    Watched(crate::trigger::watch::News),
 }
 
 struct Supervisor {
@@ -49,6 +51,7 @@ struct Supervisor {
     fleet: Fleet,
     crew: Crew,
     commands: Commands,
+    watching: watching::Watching,
     standing: Standing,
     journal: Journal,
     journal_is_failing: bool,
@@ -92,6 +95,7 @@ impl Supervisor {
             Message::ReopenLogs => self.crew.logs().reopen(),
             Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),
             Message::Request(request, caller) => self.take_request(request, caller),
+            Message::Watched(news) => self.take_watched(news),
             Message::Loaded(loaded) => {
                 self.has_loaded = true;
                 self.take_loaded(*loaded);
@@ -146,6 +150,7 @@ impl Supervisor {
                 self.commands.note_failure(failure, failure.unit.and_then(|unit| self.crew.last_output(unit)));
             }
             self.write_down(&decisions);
+            self.update_watches(&decisions.touched);
             self.crew.carry_out(decisions.orders, now);
             self.commands.finish_settled(&self.fleet);
             if !self.begin_commands(now) {

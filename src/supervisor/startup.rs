@@ -3,6 +3,7 @@
 use super::commands::Commands;
 use super::crew::Crew;
 use super::handover::{self, Standing};
+use super::watching::Watching;
 use super::{Message, Supervisor, inputs, own_log};
 use crate::config::{self, Mode};
 use crate::instance::Surroundings;
@@ -79,6 +80,7 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         crew: Crew::resume(surroundings, &fleet, inheritance),
         fleet,
         commands: Commands::default(),
+        watching: Watching::new(&options.place),
         standing,
         journal,
         journal_is_failing: false,

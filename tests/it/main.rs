@@ -12,3 +12,4 @@ mod stops;
 mod support;
 mod takeover;
 mod users;
+mod watching;

@@ -1,0 +1,3 @@
+//! What restarts an app from outside it.
+
+pub mod watch;
