@@ -4,7 +4,7 @@
 use crate::os::descriptors::{self, Inheritance};
 use crate::os::reap::{self, Supervisor};
 use crate::os::table::Table;
-use crate::os::{memory, signals, tree};
+use crate::os::{memory, peek, signals, tree};
 use crate::store::Lock;
 use nix::sys::signal::{SigSet, Signal};
 use std::io::{self, IsTerminal};
@@ -74,6 +74,7 @@ impl Keeper {
                         return 1;
                     }
                 }
+                Some(signals::WAKE) => peek::run_errand(table),
                 Some(signal) => self.pass_on(signal),
                 None => {}
             }
@@ -94,7 +95,7 @@ impl Keeper {
         match signal {
             Signal::SIGINT => drop(header.stop_requests.fetch_add(1, SeqCst)),
             Signal::SIGHUP if !self.terminal.is_lost() => header.reload_requested.store(true, SeqCst),
-            Signal::SIGTERM | Signal::SIGHUP => drop(header.stop_requests.fetch_max(1, SeqCst)),
+            Signal::SIGTERM | Signal::SIGQUIT | Signal::SIGHUP => drop(header.stop_requests.fetch_max(1, SeqCst)),
             _ => {}
         }
         if let Some(supervisor) = &self.supervisor {

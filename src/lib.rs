@@ -6,9 +6,11 @@ mod control;
 mod instance;
 mod keeper;
 mod logs;
+mod node;
 #[allow(unsafe_code)]
 mod os;
 pub mod plan;
+mod ports;
 mod reconcile;
 mod report;
 mod store;

@@ -1,7 +1,7 @@
 //! From an app's definition to a process, and from a failed step to words.
 
 use crate::os::credentials::Credentials;
-use crate::os::spawn::{Failure, Program, Spawner, Step};
+use crate::os::spawn::{Capturing, Failure, Program, Spawned, Spawner, Step};
 use crate::os::table::Record;
 use crate::plan::{App, KEPT_VARIABLES, RESOURCES};
 use nix::errno::Errno;
@@ -13,14 +13,36 @@ use std::sync::LazyLock;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// Variables that speak of procman's own descriptors and parent, which would mislead an app.
+const NOT_INHERITED: [&str; 8] = [
+    "NODE_CHANNEL_FD",
+    "NODE_CHANNEL_SERIALIZATION_MODE",
+    "NODE_UNIQUE_ID",
+    "PROCMAN_HANDOVER",
+    "LISTEN_FDS",
+    "LISTEN_FDNAMES",
+    "LISTEN_PID",
+    "LISTEN_PIDFDID",
+];
+
 /// procman's environment, as `NAME=value`.
 static INHERITED: LazyLock<Vec<CString>> = LazyLock::new(|| {
-    let variables = std::env::vars_os().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
+    let variables = std::env::vars_os().filter(|(name, _)| NOT_INHERITED.iter().all(|own| name != own));
+    let variables = variables.map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
     variables.filter_map(|variable| CString::new(variable).ok()).collect()
 });
 
 fn name_of(variable: &CStr) -> &[u8] {
     variable.to_bytes().split(|&byte| byte == b'=').next().unwrap_or_default()
+}
+
+/// What one launch adds to the recipe.
+#[derive(Default)]
+pub struct Extras {
+    /// `NAME=value`, overriding any other.
+    pub variables: Vec<Vec<u8>>,
+    pub has_listen_pid: bool,
+    pub capturing: Capturing,
 }
 
 /// An instance's folder, arguments and own variables, as C strings end to end.
@@ -48,37 +70,56 @@ impl Recipe {
         Self { strings: strings.as_bytes().into(), argument_count }
     }
 
+    /// The folder, the arguments, then every variable.
+    fn strings(&self, app: &App) -> Vec<&CStr> {
+        let mut strings = Vec::with_capacity(INHERITED.len() + 128);
+        strings.extend(
+            self.strings.split_inclusive(|&byte| byte == 0).filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()),
+        );
+        let own = 1 + self.argument_count..strings.len();
+        for variable in INHERITED.iter() {
+            let name = name_of(variable);
+            let is_overridden = strings[own.clone()].binary_search_by_key(&name, |own| name_of(own)).is_ok();
+            if !is_overridden && (app.launch.inherit_env || KEPT_VARIABLES.iter().any(|kept| kept.as_bytes() == name)) {
+                strings.push(variable);
+            }
+        }
+        if value_of(&strings[own.start..], "PYTHONUNBUFFERED").is_none() {
+            strings.push(c"PYTHONUNBUFFERED=1");
+        }
+        strings
+    }
+
+    pub fn variable(&self, app: &App, name: &str) -> &[u8] {
+        value_of(&self.strings(app)[1 + self.argument_count..], name).unwrap_or_default()
+    }
+
     pub fn spawn(
         &self,
         spawner: &Spawner,
         record: &Record,
         app: &App,
         descriptors: &[BorrowedFd],
-    ) -> Result<i32, String> {
+        extras: &Extras,
+    ) -> Result<Spawned, String> {
         let launch = &app.launch;
-        let mut strings = Vec::with_capacity(INHERITED.len() + 128);
-        strings.extend(
-            self.strings.split_inclusive(|&byte| byte == 0).filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()),
-        );
-        let variables = 1 + self.argument_count..strings.len();
-        for variable in INHERITED.iter() {
-            let name = name_of(variable);
-            let is_overridden = strings[variables.clone()].binary_search_by_key(&name, |own| name_of(own)).is_ok();
-            if !is_overridden && (launch.inherit_env || KEPT_VARIABLES.iter().any(|kept| kept.as_bytes() == name)) {
-                strings.push(variable);
+        let added: Vec<CString> =
+            extras.variables.iter().filter_map(|variable| CString::new(variable.as_slice()).ok()).collect();
+        let (mut strings, first_variable) = (self.strings(app), 1 + self.argument_count);
+        for variable in &added {
+            match strings[first_variable..].iter_mut().find(|known| name_of(known) == name_of(variable)) {
+                Some(known) => *known = variable,
+                None => strings.push(variable),
             }
-        }
-        if value_of(&strings[variables.start..], "PYTHONUNBUFFERED").is_none() {
-            strings.push(c"PYTHONUNBUFFERED=1");
         }
         let resource =
             |name: &str| RESOURCES.iter().find(|(known, _)| *known == name).expect("the loader checks names").1;
         let account = launch.account.as_ref();
         let program = Program {
             cwd: strings[0],
-            argv: &strings[1..variables.start],
-            env: &strings[variables.start..],
-            search_path: value_of(&strings[variables.start..], "PATH").unwrap_or(DEFAULT_PATH.as_bytes()),
+            argv: &strings[1..first_variable],
+            env: &strings[first_variable..],
+            search_path: value_of(&strings[first_variable..], "PATH").unwrap_or(DEFAULT_PATH.as_bytes()),
             credentials: account.map(|account| Credentials {
                 uid: account.uid,
                 gid: account.gid,
@@ -87,6 +128,8 @@ impl Recipe {
             umask: launch.umask,
             limits: &launch.limits.iter().map(|limit| (resource(&limit.name), limit.value)).collect::<Vec<_>>(),
             descriptors,
+            capturing: extras.capturing,
+            has_listen_pid: extras.has_listen_pid,
         };
         spawner.spawn(record, &program).map_err(|failure| explain(failure, app, &program))
     }
@@ -94,6 +137,13 @@ impl Recipe {
 
 fn value_of<'a>(env: &[&'a CStr], name: &str) -> Option<&'a [u8]> {
     env.iter().find_map(|variable| variable.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+}
+
+pub fn why_no_capture(errno: Errno) -> String {
+    match errno {
+        Errno::EBUSY => "procman itself runs under a seccomp listener, such as another procman's".into(),
+        _ => format!("seccomp is not available ({})", errno.desc()),
+    }
 }
 
 fn explain(Failure { step, errno }: Failure, app: &App, program: &Program) -> String {
@@ -108,12 +158,16 @@ fn explain(Failure { step, errno }: Failure, app: &App, program: &Program) -> St
         Step::Credentials => {
             format!("cannot become user {}: {cause}", launch.account.as_ref().map_or("", |account| &account.name))
         }
+        Step::Capture => format!(
+            "cannot share its port: {}; set port_mode to \"increment\" or \"activation\", or run one instance",
+            why_no_capture(errno)
+        ),
         Step::Folder => format!("cannot enter the folder {}: {cause}", cwd.display()),
         Step::Exec => {
             let exists =
                 program.folders().any(|folder| cwd.join(path(folder)).join(path(program.argv[0].to_bytes())).is_file());
             let cause = match errno {
-                Errno::ENOENT if exists => "the interpreter on its #! line is missing (is the line ended by CRLF?)",
+                Errno::ENOENT if exists => "the interpreter on its #! line is missing; `procman check` says more",
                 Errno::ENOENT => "no such program",
                 Errno::EACCES => "permission denied (is it executable?)",
                 _ => cause,

@@ -1,11 +1,14 @@
 //! What an instance does next. Pure: time is an argument, and a timeout is an input like any other.
 
-use crate::plan::{App, Restart, RestartPolicy, Scope};
-use crate::report::{Ending, Exit, Happening, Life, MainEnd, Moment, Now, Rest, Run, State, Termination};
+use crate::plan::{App, ReadySign, Restart, RestartPolicy, Scope};
+use crate::ports::Notice;
+use crate::report::{Ending, Exit, Happening, Life, MainEnd, Moment, Now, Rest, Run, State, Termination, Trouble};
 use std::time::Duration;
 
 /// An app with no other sign of readiness is ready when it has lived this long.
 pub const ALIVE_FOR: Duration = Duration::from_secs(1);
+/// Trouble that lasts this long is logged. A server may well open a second port before its first.
+const TROUBLE_PATIENCE: Duration = Duration::from_secs(1);
 /// A tree that outlives `KILL` this long is reported, and no longer waited for.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -23,6 +26,9 @@ pub enum Input {
         leftovers: bool,
     },
     TreeGone,
+    Heard(Notice),
+    /// It has no more connections.
+    Drained,
     Stop {
         reason: String,
     },
@@ -43,10 +49,22 @@ pub enum Effect {
     Tell(Happening),
 }
 
+/// A Node app that names no port is expected to listen if it has before.
+fn is_ready_by_living(life: &Life, app: &App) -> bool {
+    let must_listen = app.launch.port.is_some() && !app.is_activated();
+    app.ready.sign.is_none() && !must_listen && !(life.history.shares_port && app.launch.shares_ports())
+}
+
 pub fn deadline(life: &Life, app: &App) -> Option<Moment> {
     match &life.state {
         State::Starting(run) | State::Running(run) => match run.ending {
-            Ending::NotBegun => run.ready_at.is_none().then(|| run.started.moment + ALIVE_FOR),
+            Ending::NotBegun if run.ready_at.is_some() => None,
+            Ending::NotBegun if is_ready_by_living(life, app) => Some(run.started.moment + ALIVE_FOR),
+            Ending::NotBegun => {
+                let overdue_at = (!run.is_overdue).then(|| run.started.moment + app.ready.timeout);
+                overdue_at.into_iter().chain(run.trouble.as_ref().and_then(|trouble| trouble.tell_at)).min()
+            }
+            Ending::Draining { at } => Some(at + app.stop.drain_timeout),
             Ending::Signalled { at } => Some(at + app.stop.timeout),
             Ending::Killed { again_at, .. } => Some(again_at),
         },
@@ -70,14 +88,16 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
         (Backoff { .. }, LaunchFailed(why)) => step.launch_failed(life, why),
         (Backoff { .. }, Stop { .. } | Kill { .. }) => Stopped(Rest::Asked),
         (Backoff { until }, PolicyChanged) => Backoff { until: until.min(now.moment + delay_cap(&app.restart)) },
-        (state @ Backoff { .. }, MainEnded { .. } | TreeGone) => state,
+        (state @ Backoff { .. }, MainEnded { .. } | TreeGone | Heard(_) | Drained) => state,
 
-        (Starting(run) | Running(run), Timer) => with_run(step.time_out(run)),
+        (Starting(run) | Running(run), Timer) => with_run(step.time_out(life, run)),
+        (Starting(run) | Running(run), Heard(notice)) => with_run(step.hear(life, run, notice)),
+        (Starting(run) | Running(run), Drained) => with_run(step.ask_to_stop(run, app.stop.scope)),
         (Starting(run) | Running(run), MainEnded { termination, leftovers }) => {
             with_run(step.main_ended(run, termination, leftovers))
         }
         (Starting(run) | Running(run), TreeGone) => step.run_ended(life, run),
-        (Starting(run) | Running(run), Stop { .. }) => with_run(step.ask_to_stop(run, app.stop.scope)),
+        (Starting(run) | Running(run), Stop { .. }) => with_run(step.drain(run)),
         (Starting(run) | Running(run), Kill { .. }) => with_run(step.kill(run, false)),
         (state @ (Starting(_) | Running(_)), Launched { .. } | LaunchFailed(_) | PolicyChanged) => state,
 
@@ -88,6 +108,8 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
             | LaunchFailed(_)
             | MainEnded { .. }
             | TreeGone
+            | Heard(_)
+            | Drained
             | Stop { .. }
             | Kill { .. }
             | PolicyChanged,
@@ -125,7 +147,16 @@ impl Step<'_> {
     fn launched(&mut self, life: &mut Life, pid: i32) -> State {
         self.count_launch(life);
         self.tell(Happening::Start { pid });
-        State::Starting(Run { pid, started: self.now, ready_at: None, ending: Ending::NotBegun, main_end: None })
+        State::Starting(Run {
+            pid,
+            started: self.now,
+            ready_at: None,
+            shares_port: false,
+            is_overdue: false,
+            trouble: None,
+            ending: Ending::NotBegun,
+            main_end: None,
+        })
     }
 
     fn launch_failed(&mut self, life: &mut Life, why: String) -> State {
@@ -133,19 +164,65 @@ impl Step<'_> {
         self.ended_by_itself(life, Exit::new(None, why, self.now.wall), false)
     }
 
-    fn time_out(&mut self, mut run: Run) -> Run {
+    fn time_out(&mut self, life: &Life, run: Run) -> Run {
         match run.ending {
-            Ending::NotBegun => {
-                run.ready_at = Some(self.now.moment);
-                self.tell(Happening::Ready);
-                run
-            }
+            Ending::NotBegun if is_ready_by_living(life, self.app) => self.become_ready(run),
+            Ending::NotBegun => self.complain(run),
+            Ending::Draining { .. } => self.ask_to_stop(run, self.app.stop.scope),
             Ending::Signalled { .. } | Ending::Killed { .. } => self.kill(run, true),
         }
     }
 
+    fn become_ready(&mut self, mut run: Run) -> Run {
+        if run.ready_at.is_none() && run.ending == Ending::NotBegun {
+            (run.ready_at, run.trouble) = (Some(self.now.moment), None);
+            self.tell(Happening::Ready);
+        }
+        run
+    }
+
+    fn complain(&mut self, mut run: Run) -> Run {
+        run.is_overdue = self.now.moment >= run.started.moment + self.app.ready.timeout;
+        run.trouble.iter_mut().for_each(|trouble| trouble.tell_at = None);
+        run.lateness().into_iter().for_each(|cause| self.tell(Happening::NotReady { cause }));
+        run
+    }
+
+    fn hear(&mut self, life: &mut Life, mut run: Run, notice: Notice) -> Run {
+        let sign = self.app.ready.sign.as_deref();
+        let text = match notice {
+            Notice::SaidReady if sign == Some(&ReadySign::Notify) => return self.become_ready(run),
+            Notice::SaidReady => return run,
+            Notice::Trouble(text) => text,
+            Notice::Listening { port, is_shared } => {
+                run.shares_port |= is_shared;
+                life.history.shares_port |= is_shared;
+                match self.app.launch.port.as_ref().filter(|own| !own.covers(port, self.app.instances)) {
+                    Some(own) if run.ready_at.is_none() => {
+                        format!("listens on port {port}, but `port` is {}", own.number)
+                    }
+                    None if sign.is_none() => return self.become_ready(run),
+                    Some(_) | None => return run,
+                }
+            }
+        };
+        if run.trouble.as_ref().is_none_or(|trouble| trouble.text != text) {
+            run.trouble = Some(Box::new(Trouble { text, tell_at: Some(self.now.moment + TROUBLE_PATIENCE) }));
+        }
+        run
+    }
+
+    fn drain(&mut self, mut run: Run) -> Run {
+        match run.ending {
+            Ending::NotBegun if run.shares_port => run.ending = Ending::Draining { at: self.now.moment },
+            Ending::NotBegun => return self.ask_to_stop(run, self.app.stop.scope),
+            Ending::Draining { .. } | Ending::Signalled { .. } | Ending::Killed { .. } => {}
+        }
+        run
+    }
+
     fn ask_to_stop(&mut self, mut run: Run, scope: Scope) -> Run {
-        if run.ending == Ending::NotBegun {
+        if matches!(run.ending, Ending::NotBegun | Ending::Draining { .. }) {
             run.ending = Ending::Signalled { at: self.now.moment };
             self.effects.push(Effect::AskToStop(scope));
         }
@@ -157,7 +234,7 @@ impl Step<'_> {
         let now = self.now.moment;
         let (at, timed_out, survived) = match run.ending {
             Ending::Killed { at, timed_out, survives, .. } => (at, timed_out, survives),
-            Ending::NotBegun | Ending::Signalled { .. } => (now, timed_out, false),
+            Ending::NotBegun | Ending::Draining { .. } | Ending::Signalled { .. } => (now, timed_out, false),
         };
         let survives = now.since(at) >= KILL_PATIENCE;
         if survives && !survived {
@@ -170,31 +247,34 @@ impl Step<'_> {
     }
 
     fn main_ended(&mut self, mut run: Run, termination: Termination, leftovers: bool) -> Run {
-        let by_itself = run.ending == Ending::NotBegun;
-        let timed_out = matches!(run.ending, Ending::Killed { timed_out: true, .. });
-        run.main_end = Some(MainEnd { termination, at: self.now, by_itself, timed_out });
+        let by_itself = matches!(run.ending, Ending::NotBegun | Ending::Draining { .. });
+        run.main_end = Some(MainEnd { termination, at: self.now, by_itself });
         match run.ending {
             _ if !leftovers => run,
-            Ending::NotBegun => self.ask_to_stop(run, Scope::Tree),
+            Ending::NotBegun | Ending::Draining { .. } => self.ask_to_stop(run, Scope::Tree),
             Ending::Signalled { .. } => {
                 self.effects.push(Effect::AskToStop(Scope::Tree));
                 run
             }
-            Ending::Killed { .. } => self.kill(run, timed_out),
+            Ending::Killed { timed_out, .. } => self.kill(run, timed_out),
         }
     }
 
     fn run_ended(&mut self, life: &mut Life, run: Run) -> State {
         let Some(end) = run.main_end else { return with_run(run) };
-        let exit = |reason: &str| Exit::new(Some(end.termination), reason.into(), end.at.wall);
+        let timed_out = matches!(run.ending, Ending::Killed { timed_out: true, .. });
+        let exit = |reason: &str| {
+            let reason = if timed_out { format!("{reason}; killed after stop_timeout") } else { reason.into() };
+            Exit::new(Some(end.termination), reason, end.at.wall)
+        };
         if let Some(reason) = life.stop_reason.as_ref().filter(|_| !end.by_itself) {
-            let exit =
-                exit(&if end.timed_out { format!("{reason}; killed after stop_timeout") } else { reason.clone() });
+            let exit = exit(reason);
             life.history.last_exit = Some(exit.clone());
             self.tell(Happening::Exit { exit });
             return State::Stopped(Rest::Asked);
         }
-        if end.at.moment.since(run.started.moment) >= self.app.restart.min_uptime {
+        let up_since = if is_ready_by_living(life, self.app) { Some(run.started.moment) } else { run.ready_at };
+        if up_since.is_some_and(|since| end.at.moment.since(since) >= self.app.restart.min_uptime) {
             life.bad_streak = 0;
         }
         let (reason, succeeded) = match end.termination {
@@ -203,7 +283,9 @@ impl Step<'_> {
             Termination::Signal(_) => ("crashed", false),
             Termination::Unknown => ("ended", false),
         };
-        self.ended_by_itself(life, exit(reason), succeeded)
+        let reason =
+            run.trouble.iter().fold(reason.into(), |reason: String, trouble| format!("{reason}: {}", trouble.text));
+        self.ended_by_itself(life, exit(&reason), succeeded)
     }
 
     fn ended_by_itself(&mut self, life: &mut Life, exit: Exit, succeeded: bool) -> State {

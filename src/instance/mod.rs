@@ -1,12 +1,16 @@
 //! One child: the pure state machine, and the thread that carries out its effects.
 
+mod equip;
 mod launch;
+mod listening;
 pub mod machine;
+mod mailbox;
 #[cfg(test)]
 mod tests;
 mod thread;
 
-pub use thread::{Handle, Report, Start, Surroundings};
+pub use mailbox::Mailbox;
+pub use thread::{Report, Start, Surroundings, spawn, stage_of};
 
 use crate::report::Now;
 

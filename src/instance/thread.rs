@@ -2,21 +2,24 @@
 //! for an exit and the supervisor for an order, so a restart waits for no other thread.
 
 use super::launch::Recipe;
+use super::listening::{Lookout, Sighting, Sought};
 use super::machine::{self, Effect, Input};
-use super::now;
+use super::mailbox::{Letter, Mailbox};
+use super::{equip, now};
 use crate::logs::{Capture, Logs, Outlet};
+use crate::node::Preloads;
+use crate::os::memory;
 use crate::os::spawn::Spawner;
 use crate::os::table::{Phase, Record, Table};
 use crate::os::tree::{Member, Trees};
-use crate::os::{self, memory};
-use crate::plan::{App, Scope, Signal, Stdin};
-use crate::report::{Happening, Life, State, Termination, Timestamp, UnitId};
+use crate::plan::{App, Scope, Signal};
+use crate::ports::{Stage, Tenant};
+use crate::report::{Ending, Happening, Life, State, Termination, Timestamp, UnitId};
 use nix::libc;
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What every instance's thread uses.
@@ -25,6 +28,7 @@ pub struct Surroundings {
     pub spawner: Spawner,
     pub trees: Trees,
     pub logs: Logs,
+    pub preloads: Preloads,
     pub report: Box<dyn Fn(Report) + Send + Sync>,
 }
 
@@ -43,56 +47,31 @@ pub struct Start {
     pub life: Life,
     pub record: &'static Record,
     pub outlet: Arc<Outlet>,
+    pub mailbox: Mailbox,
+    pub tenant: Option<Tenant>,
     /// The output of a run that is taken over.
     pub capture: Option<Arc<Capture>>,
 }
 
-enum Order {
-    Stop(Box<str>),
-    Kill(Box<str>),
-    Update(Arc<App>),
+pub fn spawn(surroundings: &'static Surroundings, start: Start) -> io::Result<()> {
+    let name = format!("{}.{}", start.app.name, start.index);
+    let instance = Box::new(Instance {
+        recipe: Recipe::new(&start.app, start.index),
+        stage: stage_of(&start.life),
+        surroundings,
+        start,
+        lookout: None,
+        asked_to_stop: HashSet::new(),
+        untold: Vec::new(),
+    });
+    std::thread::Builder::new().name(name).stack_size(memory::SMALL_STACK).spawn(move || instance.run()).map(drop)
 }
 
-/// The bell does the waking, and a channel would cost each instance half a kilobyte.
-type Orders = Arc<Mutex<VecDeque<Order>>>;
-
-pub struct Handle {
-    orders: Orders,
-    record: &'static Record,
-}
-
-impl Handle {
-    pub fn spawn(surroundings: &'static Surroundings, start: Start) -> io::Result<Self> {
-        let inbox = Orders::default();
-        let handle = Self { orders: inbox.clone(), record: start.record };
-        let name = format!("{}.{}", start.app.name, start.index);
-        let instance = Box::new(Instance {
-            recipe: Recipe::new(&start.app, start.index),
-            surroundings,
-            start,
-            inbox,
-            asked_to_stop: HashSet::new(),
-            untold: Vec::new(),
-        });
-        std::thread::Builder::new().name(name).stack_size(memory::SMALL_STACK).spawn(move || instance.run())?;
-        Ok(handle)
-    }
-
-    pub fn stop(&self, reason: &str) {
-        self.send(Order::Stop(reason.into()));
-    }
-
-    pub fn kill(&self, reason: &str) {
-        self.send(Order::Kill(reason.into()));
-    }
-
-    pub fn update(&self, app: Arc<App>) {
-        self.send(Order::Update(app));
-    }
-
-    fn send(&self, order: Order) {
-        self.orders.lock().unwrap().push_back(order);
-        self.record.ring();
+pub fn stage_of(life: &Life) -> Stage {
+    match (&life.stop_reason, life.ready_at()) {
+        (Some(_), _) => Stage::Draining,
+        (None, Some(_)) => Stage::Serving,
+        (None, None) => Stage::Starting,
     }
 }
 
@@ -100,7 +79,9 @@ struct Instance {
     surroundings: &'static Surroundings,
     start: Start,
     recipe: Recipe,
-    inbox: Orders,
+    /// As the ports know it.
+    stage: Stage,
+    lookout: Option<Box<Lookout>>,
     /// A second `stop_signal` makes many programs quit without cleaning up.
     asked_to_stop: HashSet<i32>,
     untold: Vec<(Timestamp, Happening, Option<Arc<Capture>>)>,
@@ -111,7 +92,7 @@ impl Instance {
         let record = self.start.record;
         self.catch_up();
         loop {
-            let rings = record.rings();
+            let rings = record.bell.rings();
             let timeout = self.work();
             if self.start.life.is_over() {
                 return;
@@ -119,7 +100,7 @@ impl Instance {
             if timeout.is_none() {
                 memory::trim_stack();
             }
-            record.wait(rings, timeout);
+            record.bell.wait(rings, timeout);
         }
     }
 
@@ -134,6 +115,10 @@ impl Instance {
         }
         if let Some(reason) = self.start.life.stop_reason.clone() {
             self.feed(Input::Stop { reason });
+        }
+        if self.start.life.run().is_some() {
+            self.lookout = self.listener_lookout(false);
+            self.follow_life();
         }
     }
 
@@ -152,7 +137,9 @@ impl Instance {
         if changed {
             self.report();
         }
-        machine::deadline(&self.start.life, &self.start.app).map(|deadline| deadline.since(now().moment))
+        let deadline =
+            machine::deadline(&self.start.life, &self.start.app).map(|deadline| deadline.since(now().moment));
+        deadline.into_iter().chain(self.lookout.as_ref().map(|lookout| lookout.time_to_next())).min()
     }
 
     fn report(&mut self) {
@@ -161,36 +148,56 @@ impl Instance {
     }
 
     fn next_input(&mut self) -> Option<Input> {
-        let Start { record, life, app, .. } = &mut self.start;
-        if life.is_over() {
+        if self.start.life.is_over() {
             return None;
         }
-        let from_tree = life.run().and_then(|run| match (record.phase(), run.main_end) {
+        // A notice may explain an exit, so it goes first.
+        let notice = self.next_letter(|letter| matches!(letter, Letter::Notice(_)));
+        let input = notice.or_else(|| self.news_of_tree()).or_else(|| self.next_letter(|_| true));
+        let Start { record, life, app, tenant, .. } = &self.start;
+        let timer = || machine::deadline(life, app).filter(|&deadline| deadline <= now().moment).map(|_| Input::Timer);
+        input.or_else(timer).or_else(|| {
+            match self.lookout.as_mut()?.look(&self.surroundings.trees, record, *tenant)? {
+                Sighting::Notice(notice) => Some(Input::Heard(notice)),
+                Sighting::Drained => Some(Input::Drained),
+            }
+        })
+    }
+
+    fn next_letter(&mut self, is_wanted: impl FnOnce(&Letter) -> bool) -> Option<Input> {
+        Some(match self.start.mailbox.take_if(is_wanted)? {
+            Letter::Stop(reason) => Input::Stop { reason: reason.into() },
+            Letter::Kill(reason) => Input::Kill { reason: reason.into() },
+            Letter::Notice(notice) => Input::Heard(notice),
+            Letter::Update(app) => {
+                self.start.tenant.inspect(|tenant| tenant.update(&app));
+                self.start.app = app;
+                Input::PolicyChanged
+            }
+        })
+    }
+
+    fn news_of_tree(&self) -> Option<Input> {
+        let record = self.start.record;
+        match (record.phase(), self.start.life.run()?.main_end) {
             (phase @ (Phase::Gone | Phase::Lingering), None) => {
                 Some(Input::MainEnded { termination: termination(record), leftovers: phase == Phase::Lingering })
             }
             (Phase::Gone, Some(_)) => Some(Input::TreeGone),
             (Phase::Alive | Phase::Reaped, _) | (Phase::Lingering, Some(_)) => None,
-        });
-        let from_order = || match self.inbox.lock().unwrap().pop_front()? {
-            Order::Stop(reason) => Some(Input::Stop { reason: reason.into() }),
-            Order::Kill(reason) => Some(Input::Kill { reason: reason.into() }),
-            Order::Update(update) => {
-                *app = update;
-                Some(Input::PolicyChanged)
-            }
-        };
-        let input = from_tree.or_else(from_order);
-        input
-            .or_else(|| machine::deadline(life, app).filter(|&deadline| deadline <= now().moment).map(|_| Input::Timer))
+        }
     }
 
     fn feed(&mut self, input: Input) {
         let now = now();
-        for effect in machine::step(&mut self.start.life, input, &self.start.app, now, fastrand::f64()) {
+        let ends_run = matches!(input, Input::TreeGone | Input::LaunchFailed(_));
+        let effects = machine::step(&mut self.start.life, input, &self.start.app, now, fastrand::f64());
+        self.follow_life();
+        self.start.tenant.filter(|_| ends_run).inspect(|tenant| tenant.end_run());
+        for effect in effects {
             match effect {
                 Effect::Launch => {
-                    let outcome = self.launch().map_or_else(Input::LaunchFailed, |pid| Input::Launched { pid });
+                    let outcome = self.launch();
                     self.feed(outcome);
                 }
                 Effect::AskToStop(scope) => self.ask_to_stop(scope),
@@ -200,23 +207,33 @@ impl Instance {
         }
     }
 
-    fn launch(&mut self) -> Result<i32, String> {
-        let Surroundings { spawner, logs, .. } = self.surroundings;
-        let Start { unit, app, record, outlet, capture, .. } = &mut self.start;
-        self.asked_to_stop = HashSet::new();
-        *capture = None;
-        if let Some(obstacle) = &app.launch.obstacle {
-            return Err(obstacle.clone());
+    /// Keeps the instance's traffic, and what its thread looks out for, in step with its state.
+    fn follow_life(&mut self) {
+        let Start { life, tenant, .. } = &self.start;
+        let stage = stage_of(life);
+        if std::mem::replace(&mut self.stage, stage) != stage {
+            tenant.inspect(|tenant| tenant.set_stage(stage));
         }
-        let no_pipe = |error| format!("cannot make its pipes: {}", os::describe(&error));
-        let owner = app.launch.account.as_ref().map(|account| account.uid);
-        let pipes = logs.pipes(*unit, owner).map_err(no_pipe)?;
-        let stdin =
-            (app.launch.stdin == Stdin::Open).then(os::descriptors::endless_pipe).transpose().map_err(no_pipe)?;
-        let stdin = stdin.as_ref().map_or(spawner.null(), AsFd::as_fd);
-        let pid = self.recipe.spawn(spawner, record, app, &[stdin, pipes.stdout(), pipes.stderr()])?;
-        *capture = Some(logs.attach(outlet, pipes.into_readers()));
-        Ok(pid)
+        match (life.run().map(|run| (run.ending, run.ready_at)), self.lookout.as_ref().map(|lookout| &lookout.sought)) {
+            (Some((Ending::Draining { .. }, _)), Some(Sought::Drained(_))) => {}
+            (Some((Ending::Draining { .. }, _)), _) => self.lookout = Some(Box::new(Lookout::for_drain())),
+            (Some((Ending::NotBegun, None)), _) => {}
+            _ => self.lookout = None,
+        }
+    }
+
+    fn listener_lookout(&self, is_new_run: bool) -> Option<Box<Lookout>> {
+        let Start { app, index, .. } = &self.start;
+        let port = app.identity(*index).port.filter(|_| app.ready.sign.is_none() && !app.is_activated())?;
+        Some(Box::new(Lookout::for_listener(port, is_new_run)))
+    }
+
+    fn launch(&mut self) -> Input {
+        self.asked_to_stop = HashSet::new();
+        self.lookout = self.listener_lookout(true);
+        let launched = equip::launch(self.surroundings, &self.start, &self.recipe);
+        self.start.capture = launched.as_ref().ok().map(|(_, capture)| capture.clone());
+        launched.map_or_else(Input::LaunchFailed, |(pid, _)| Input::Launched { pid })
     }
 
     fn ask_to_stop(&mut self, scope: Scope) {
@@ -224,6 +241,7 @@ impl Instance {
         // A frozen process would not act on the signal.
         self.signal(scope, &[self.start.app.stop.signal.number(), libc::SIGCONT], |pid| asked.insert(pid));
         self.asked_to_stop = asked;
+        self.start.tenant.inspect(|tenant| tenant.close_channel());
     }
 
     fn signal(&self, scope: Scope, signals: &[i32], mut include: impl FnMut(i32) -> bool) {

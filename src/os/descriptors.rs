@@ -21,6 +21,12 @@ pub enum Role {
     Journal = 2,
     Stdout = 3,
     Stderr = 4,
+    Seat = 5,
+    Bound = 6,
+    Filter = 7,
+    Channel = 8,
+    LocalSocket = 9,
+    DrainListener = 10,
 }
 
 /// A descriptor that stays open if the supervisor dies, for the next one to adopt.
@@ -35,11 +41,23 @@ impl Kept {
         table.labels[fd.as_raw_fd() as usize].store(u64::from(owner) << 8 | role as u64, SeqCst);
         Self { fd, table }
     }
+
+    /// Whatever else the next supervisor needs to know about it. Zero until it is set.
+    pub fn detail(&self) -> u64 {
+        self.table.details[self.fd.as_raw_fd() as usize].load(SeqCst)
+    }
+
+    pub fn set_detail(&self, detail: u64) {
+        self.table.details[self.fd.as_raw_fd() as usize].store(detail, SeqCst);
+    }
 }
 
 impl Drop for Kept {
     fn drop(&mut self) {
         self.table.labels[self.fd.as_raw_fd() as usize].store(0, SeqCst);
+        if self.detail() != 0 {
+            self.set_detail(0);
+        }
     }
 }
 

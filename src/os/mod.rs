@@ -1,13 +1,17 @@
 //! The kernel: spawning, process trees, credentials. All `unsafe` is here.
 
+pub mod bell;
 pub mod credentials;
 pub mod descriptors;
 pub mod memory;
+pub mod peek;
 pub mod proc;
 pub mod reap;
+pub mod seccomp;
 pub mod signals;
 pub mod spawn;
 pub mod table;
+pub mod tcp;
 pub mod tree;
 
 use nix::time::{ClockId, clock_gettime};
@@ -24,4 +28,9 @@ pub fn describe(error: &std::io::Error) -> String {
         Some(code) => nix::errno::Errno::from_raw(code).desc().into(),
         None => error.to_string(),
     }
+}
+
+/// For system calls to which a null timeout means none.
+fn pointer_to(timeout: &Option<nix::sys::time::TimeSpec>) -> *const nix::libc::timespec {
+    timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout.as_ref())
 }

@@ -74,7 +74,7 @@ pub(super) fn sweep(table: &Table, candidates: impl FnOnce() -> io::Result<Vec<i
         let phase = if orphans.contains_key(&table.number_of(record)) { Phase::Lingering } else { Phase::Gone };
         if phase != record.phase() {
             record.set_phase(phase);
-            record.ring();
+            record.bell.ring();
         }
     }
 }

@@ -6,9 +6,10 @@ use nix::sys::time::TimeSpec;
 use std::time::Duration;
 
 /// The supervisor has handlers for these, which a child must drop before it unblocks them.
-pub const HANDLED: [Signal; 5] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1, WAKE];
+pub const HANDLED: [Signal; 6] =
+    [Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1, WAKE];
 
-/// Tells the supervisor that the shared header has changed, or that the keeper has died.
+/// Tells either process that the shared header has changed, or the supervisor that the keeper has died.
 pub const WAKE: Signal = Signal::SIGUSR2;
 
 /// Blocks signals instead of ignoring them, and forgets what the parent ignored, because a child
@@ -34,8 +35,7 @@ pub fn end_on_closed_pipe() {
 /// Takes one of `signals`, which are blocked. `None` is a timeout.
 pub fn wait(signals: &SigSet, timeout: Option<Duration>) -> Option<Signal> {
     let timeout = timeout.map(TimeSpec::from_duration);
-    let timeout =
-        timeout.as_ref().map_or(std::ptr::null(), |timeout| std::ptr::from_ref::<libc::timespec>(timeout.as_ref()));
     // SAFETY: the set and the timeout outlive the call, and a null siginfo is allowed.
-    Signal::try_from(unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), timeout) }).ok()
+    Signal::try_from(unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), super::pointer_to(&timeout)) })
+        .ok()
 }

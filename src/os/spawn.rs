@@ -4,13 +4,14 @@
 //! copied. Its own descriptors wait in a lane of low numbers, and it unshares only those.
 
 use super::credentials::{Credentials, set_thread_groups};
-use super::signals;
 use super::table::{Phase, Record, Table};
+use super::{seccomp, signals};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::libc::{self, c_int, c_void};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
@@ -19,8 +20,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Condvar, Mutex};
 
-/// The most descriptors that a child can be given.
-const LANE_WIDTH: usize = 5;
+/// The most descriptors that a child can be given, and one for the listener of its filter to return by.
+const LANE_WIDTH: usize = 6;
 const LANES: usize = 8;
 const CHILD_STACK: usize = 64 << 10;
 
@@ -35,6 +36,24 @@ pub struct Program<'a> {
     pub limits: &'a [(Resource, u64)],
     /// They become 0, 1, 2 and so on.
     pub descriptors: &'a [BorrowedFd<'a>],
+    pub capturing: Capturing,
+    /// Adds `LISTEN_PID`, which only the child knows in time.
+    pub has_listen_pid: bool,
+}
+
+/// Whether the child's `bind` and `listen` come to procman.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Capturing {
+    #[default]
+    No,
+    IfPossible,
+    Required,
+}
+
+pub struct Spawned {
+    pub pid: i32,
+    /// The listener for its captured calls, or why there is none.
+    pub capture: Option<Result<OwnedFd, Errno>>,
 }
 
 impl Program<'_> {
@@ -52,6 +71,7 @@ pub enum Step {
     Descriptors,
     /// By its place in [`Program::limits`].
     Limit(usize),
+    Capture,
     Credentials,
     Folder,
     Exec,
@@ -105,28 +125,32 @@ impl Spawner {
     }
 
     /// Starts `program` on a record whose phase is `Gone`. After a failure the phase is `Gone` again.
-    pub fn spawn(&self, record: &Record, program: &Program) -> Result<i32, Failure> {
+    pub fn spawn(&self, record: &Record, program: &Program) -> Result<Spawned, Failure> {
         let free_lanes = self.free_lanes.lock().unwrap();
         let mut lane =
             self.lane_freed.wait_while(free_lanes, |lanes| lanes.is_empty()).unwrap().pop().expect("waited for one");
         let result = self.spawn_in(&mut lane, record, program);
-        for slot in &mut lane.slots[..program.descriptors.len()] {
+        for slot in &mut lane.slots[..program.descriptors.len() + usize::from(program.capturing != Capturing::No)] {
             stage(self.null.as_fd(), slot).expect("both descriptors are open");
         }
         self.free_lanes.lock().unwrap().push(lane);
         self.lane_freed.notify_one();
         while result.is_err() && self.table.keeper_is_alive() {
-            let rings = record.rings();
+            let rings = record.bell.rings();
             if record.phase() == Phase::Gone {
                 break;
             }
-            record.wait(rings, Some(std::time::Duration::from_secs(1)));
+            record.bell.wait(rings, Some(std::time::Duration::from_secs(1)));
         }
         result
     }
 
-    fn spawn_in(&self, lane: &mut Lane, record: &Record, program: &Program) -> Result<i32, Failure> {
-        for (&fd, slot) in program.descriptors.iter().zip(&mut lane.slots) {
+    fn spawn_in(&self, lane: &mut Lane, record: &Record, program: &Program) -> Result<Spawned, Failure> {
+        let pair = || socketpair(AddressFamily::Unix, SockType::Datagram, None, SockFlag::SOCK_CLOEXEC);
+        let way_back = (program.capturing != Capturing::No).then(pair).transpose();
+        let way_back = way_back.map_err(|errno| Failure { step: Step::Descriptors, errno })?;
+        let childs_end = way_back.as_ref().map(|(_, end)| end.as_fd());
+        for (fd, slot) in program.descriptors.iter().copied().chain(childs_end).zip(&mut lane.slots) {
             stage(fd, slot).map_err(|errno| Failure { step: Step::Descriptors, errno })?;
         }
         lane.pointers.clear();
@@ -134,12 +158,16 @@ impl Spawner {
         for strings in [program.argv, program.env] {
             lane.pointers.extend(strings.iter().map(|string| string.as_ptr().expose_provenance()).chain([0]));
         }
+        // Room for `LISTEN_PID`.
+        lane.pointers.push(0);
         let (argv, env) = lane.pointers.split_at_mut(program.argv.len() + 2);
         let mut child = Child {
             program,
             argv,
             env,
             staged: &lane.slots[..program.descriptors.len()],
+            way_back: lane.slots[program.descriptors.len()].as_raw_fd(),
+            capture_failure: None,
             unshare_from: self.unshare_from,
             tag: self.table.tag_of(record),
             nofile: self.table.header.original_nofile.load(SeqCst),
@@ -160,7 +188,10 @@ impl Spawner {
             record.set_phase(Phase::Gone);
             return Err(Failure { step: Step::Clone, errno });
         }
-        child.failure.map_or(Ok(pid), Err)
+        let capture = way_back.map(|(end, _)| {
+            seccomp::receive_listener(end.as_fd()).ok_or(child.capture_failure.unwrap_or(Errno::EMFILE))
+        });
+        child.failure.map_or(Ok(Spawned { pid, capture }), Err)
     }
 }
 
@@ -177,8 +208,10 @@ struct Child<'a> {
     program: &'a Program<'a>,
     /// With `/bin/sh` in front, for a script that has no `#!` line.
     argv: &'a mut [usize],
-    env: &'a [usize],
+    env: &'a mut [usize],
     staged: &'a [OwnedFd],
+    way_back: RawFd,
+    capture_failure: Option<Errno>,
     unshare_from: Option<RawFd>,
     tag: u64,
     nofile: u64,
@@ -193,12 +226,19 @@ extern "C" fn run(child: *mut c_void) -> c_int {
 }
 
 impl Child<'_> {
-    fn prepare(&self) -> Result<(), Failure> {
+    fn prepare(&mut self) -> Result<(), Failure> {
         let at = |step| move |errno| Failure { step, errno };
         // A lowered hard limit refuses the tag; the session then identifies the tree alone.
         let _ = set_soft_limit(Resource::RLIMIT_LOCKS, self.tag);
         nix::unistd::setsid().map_err(at(Step::Clone))?;
         self.take_descriptors().map_err(at(Step::Descriptors))?;
+        // While it is still root, the filter does not cost the app its setuid helpers.
+        if self.program.capturing != Capturing::No {
+            self.capture_failure = seccomp::install(self.way_back).err();
+        }
+        if let Some(errno) = self.capture_failure.filter(|_| self.program.capturing == Capturing::Required) {
+            return Err(Failure { step: Step::Capture, errno });
+        }
         set_soft_limit(Resource::RLIMIT_NOFILE, self.nofile).map_err(at(Step::Descriptors))?;
         for (place, &(resource, value)) in self.program.limits.iter().enumerate() {
             set_soft_limit(resource, value).map_err(at(Step::Limit(place)))?;
@@ -227,6 +267,13 @@ impl Child<'_> {
 
     /// Searches as `execvp` does, and returns the most telling error.
     fn exec(&mut self) -> Errno {
+        let mut listen_pid = [0_u8; 32];
+        if self.program.has_listen_pid
+            && io::Write::write_fmt(&mut listen_pid.as_mut_slice(), format_args!("LISTEN_PID={}", std::process::id()))
+                .is_ok()
+        {
+            self.env[self.program.env.len()] = listen_pid.as_ptr().expose_provenance();
+        }
         let mut telling = Errno::ENOENT;
         let mut buffer = [0; libc::PATH_MAX as usize];
         for folder in self.program.folders() {

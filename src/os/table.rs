@@ -1,16 +1,18 @@
 //! The memory that the keeper and each of its supervisors share: one record for each child.
 
-use nix::libc;
+use super::bell::Bell;
+use super::peek::MemoryErrand;
+use super::seccomp::CallInHand;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
-use std::time::Duration;
 
 const MAX_RECORDS: usize = 1 << 16;
 pub(super) const MAX_DESCRIPTORS: usize = 1 << 18;
@@ -21,6 +23,7 @@ pub struct Table {
     pub header: Header,
     records: [Record; MAX_RECORDS],
     pub(super) labels: [AtomicU64; MAX_DESCRIPTORS],
+    pub(super) details: [AtomicU64; MAX_DESCRIPTORS],
 }
 
 #[repr(C, align(128))]
@@ -29,6 +32,9 @@ pub struct Header {
     /// The soft limit on descriptors from before procman raised it.
     pub(super) original_nofile: AtomicU64,
     keeper: AtomicI32,
+    keeper_pidfd: AtomicI32,
+    pub(super) call_in_hand: CallInHand,
+    pub(super) memory_errand: MemoryErrand,
     records_used: AtomicU32,
     /// The descriptor of the journal, or 0.
     pub journal: AtomicI32,
@@ -48,6 +54,12 @@ pub struct Header {
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Family(u64);
 
+impl std::fmt::Display for Family {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:x}", self.0)
+    }
+}
+
 impl Family {
     pub fn random() -> Self {
         Self(fastrand::u64(1 << 40..1 << 47))
@@ -66,7 +78,7 @@ pub struct Record {
     wait_status: AtomicI32,
     /// The owner's id, or 0 while the record is free.
     owner: AtomicU32,
-    bell: AtomicU32,
+    pub bell: Bell,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,11 +100,13 @@ impl Table {
         let file = File::from(memfd_create(c"procman-table", MFdFlags::MFD_CLOEXEC)?);
         file.set_len(size.get() as u64)?;
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        // SAFETY: the mapping is new, page-aligned, zeroed and never unmapped, and every field is an
-        // atomic for which zero is valid.
+        // SAFETY: the mapping is new, page-aligned, zeroed and never unmapped, and every field has
+        // interior mutability and is valid as zero.
         let table: &Self = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, &file, 0)?.cast().as_ref() };
         table.header.family.store(family.0, SeqCst);
         table.header.keeper.store(nix::unistd::getpid().as_raw(), SeqCst);
+        let pidfd = super::tree::open_pidfd(table.keeper()).ok_or_else(io::Error::last_os_error)?;
+        table.header.keeper_pidfd.store(pidfd.into_raw_fd(), SeqCst);
         Ok(table)
     }
 
@@ -107,6 +121,12 @@ impl Table {
     /// For the supervisor.
     pub fn keeper_is_alive(&self) -> bool {
         nix::unistd::getppid().as_raw() == self.keeper()
+    }
+
+    pub(super) fn wake_keeper(&self) {
+        // SAFETY: the keeper never closes it.
+        let pidfd = unsafe { BorrowedFd::borrow_raw(self.header.keeper_pidfd.load(SeqCst)) };
+        super::tree::send_signal(pidfd, super::signals::WAKE as i32);
     }
 
     /// Every record that has ever been in use.
@@ -169,26 +189,5 @@ impl Record {
 
     pub(super) fn set_phase(&self, phase: Phase) {
         self.phase.store(phase as u32, SeqCst);
-    }
-
-    /// Wakes the thread that waits on this record, in whichever process it is.
-    pub fn ring(&self) {
-        self.bell.fetch_add(1, SeqCst);
-        // SAFETY: the futex word is a live, aligned atomic.
-        unsafe { libc::syscall(libc::SYS_futex, self.bell.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
-    }
-
-    /// Read this before looking for work, and hand it to [`Self::wait`]: then no ring is missed.
-    pub fn rings(&self) -> u32 {
-        self.bell.load(SeqCst)
-    }
-
-    /// Sleeps until the next ring or the timeout. It may return early.
-    pub fn wait(&self, rings: u32, timeout: Option<Duration>) {
-        let timeout = timeout.map(nix::sys::time::TimeSpec::from_duration);
-        let timeout =
-            timeout.as_ref().map_or(std::ptr::null(), |timeout| std::ptr::from_ref::<libc::timespec>(timeout.as_ref()));
-        // SAFETY: the futex word is a live, aligned atomic, and the timeout is null or outlives the call.
-        unsafe { libc::syscall(libc::SYS_futex, self.bell.as_ptr(), libc::FUTEX_WAIT, rings, timeout) };
     }
 }

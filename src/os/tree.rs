@@ -9,7 +9,7 @@ use nix::libc;
 use nix::unistd::{SysconfVar, sysconf};
 use procfs_core::process::Stat;
 use std::collections::{HashMap, HashSet};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -36,23 +36,22 @@ impl Member {
 
 /// The pidfd is opened before the check, so the signal reaches the process that passed it or none.
 fn signal_if(pid: i32, signals: &[i32], is_ours: impl FnOnce() -> bool) {
-    if pid <= 1 {
-        return;
+    if let Some(pidfd) = open_pidfd(pid).filter(|_| pid > 1 && is_ours()) {
+        signals.iter().for_each(|&signal| send_signal(pidfd.as_fd(), signal));
     }
-    // SAFETY: the call takes no pointer.
-    let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
-    if fd < 0 {
-        return;
+}
+
+pub(super) fn open_pidfd(pid: i32) -> Option<OwnedFd> {
+    // SAFETY: the call takes no pointer, and a descriptor that it returns is new.
+    unsafe {
+        let fd = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+        (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
     }
-    // SAFETY: the kernel has just made this descriptor for us.
-    let pidfd = unsafe { OwnedFd::from_raw_fd(fd as i32) };
-    if !is_ours() {
-        return;
-    }
-    for &signal in signals {
-        // SAFETY: a null siginfo is allowed.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, 0usize, 0) };
-    }
+}
+
+pub(super) fn send_signal(pidfd: BorrowedFd, signal: i32) {
+    // SAFETY: a null siginfo is allowed.
+    unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, 0usize, 0) };
 }
 
 /// The tops of trees other than main processes, by record number.
@@ -126,6 +125,16 @@ impl Trees {
         // The keeper changes the phase before it reaps, so until then the pid cannot be reused.
         let phase_is_current = || self.table.keeper_is_alive() || proc::tag(pid) == Some(self.table.tag_of(record));
         signal_if(pid, signals, || record.phase() == Phase::Alive && record.pid() == pid && phase_is_current());
+    }
+
+    /// The record of the tree that a process is in, by its tag or session.
+    pub fn record_of(&self, pid: i32) -> Option<&'static Record> {
+        let records = self.table.records();
+        let by_session = || {
+            let session = proc::stat(pid)?.session;
+            records.iter().find(|record| record.pid() == session && record.phase() != Phase::Gone)
+        };
+        proc::tag(pid).and_then(|tag| records.get(self.table.family().record_of(tag)?)).or_else(by_session)
     }
 
     pub fn members(&self, record: &Record) -> Vec<Member> {

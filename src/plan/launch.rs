@@ -136,6 +136,11 @@ impl Port {
         matches!(self.mode, PortMode::Shared | PortMode::Activation { .. })
     }
 
+    /// Whether it is the port of one of so many instances.
+    pub fn covers(&self, port: u16, instances: u32) -> bool {
+        (self.number..=self.of_instance(instances.saturating_sub(1))).contains(&port)
+    }
+
     pub fn of_instance(&self, index: u32) -> u16 {
         match self.mode {
             PortMode::Increment => self.number.saturating_add(index.try_into().unwrap_or(u16::MAX)),

@@ -63,6 +63,10 @@ pub struct App {
 }
 
 impl App {
+    pub fn is_activated(&self) -> bool {
+        matches!(self.launch.port, Some(Port { mode: PortMode::Activation { .. }, .. }))
+    }
+
     /// Whether an instance can start while one of `other` with the same number still runs.
     pub fn can_run_beside(&self, other: &Self) -> bool {
         match (&self.launch.port, &other.launch.port) {

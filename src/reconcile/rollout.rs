@@ -119,7 +119,10 @@ impl Service {
                 self.last_good = Some(self.current);
             }
             self.end_rollout(decisions);
-            self.tell(Happening::RolloutDone, decisions);
+            self.tell(
+                if stage == Stage::Returning { Happening::RolledBack } else { Happening::RolloutDone },
+                decisions,
+            );
         }
     }
 
@@ -146,7 +149,9 @@ impl Service {
     fn fail_rollout(&mut self, failure: Failure, stage: Stage, decisions: &mut Decisions) {
         const REASON: &str = "stopped because the rollout failed";
         self.tell(Happening::RolloutFailed { cause: failure.cause.clone() }, decisions);
-        let fallback = self.last_good.filter(|&good| good != self.current && stage != Stage::Returning);
+        // An only instance that is slow to become ready may be recovering its data.
+        let is_spared = matches!(&self.slots[..], [Slot { unit: Some(unit), outgoing: None, .. }] if unit.life.is_overdue() && unit.life.setbacks == 0);
+        let fallback = self.last_good.filter(|&good| good != self.current && stage != Stage::Returning && !is_spared);
         for slot in &mut self.slots {
             slot.keep_outgoing(REASON, decisions);
             // Caught between a crash and its restart, it would pass for healthy.
@@ -173,7 +178,10 @@ impl Service {
             for unit in slot.units_mut() {
                 unit.is_condemned = false;
                 // Those that scaling added late have yet to show that they start.
-                unit.trial = unit.trial.filter(|_| !has_come_up(unit) && unit.life.setbacks == 0).map(|_| Trial::Start);
+                unit.trial = unit
+                    .trial
+                    .filter(|_| !has_come_up(unit) && unit.life.setbacks == 0 && !unit.life.is_overdue())
+                    .map(|_| Trial::Start);
             }
         }
     }

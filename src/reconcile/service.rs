@@ -150,7 +150,7 @@ impl Service {
             self.set_hold(None, |hold| hold.filter(|&hold| hold != Hold::Autostart));
         }
         if self.adopt(app, decisions) && !keys.is_empty() {
-            self.begin_rollout(format!("reloaded for a change to {}", keys.join(", ")), decisions);
+            self.begin_rollout(format!("replaced for a change to {}", keys.join(", ")), decisions);
         }
     }
 
@@ -226,7 +226,8 @@ impl Service {
     pub(super) fn launch(&self, index: usize, decisions: &mut Decisions) -> Unit {
         let id = decisions.counters.last_unit.checked_add(1).unwrap_or(1);
         decisions.counters.last_unit = id;
-        let life = Life::new(self.slots[index].legacy());
+        // A replacement that fails waits before its restart, which leaves time to call the rollout off.
+        let life = Life { bad_streak: self.rollout.is_some().into(), ..Life::new(self.slots[index].legacy()) };
         let (number, app) = (self.number, self.app().clone());
         decisions.orders.push(Order::Launch { unit: id, number, index: index as u32, app, life: life.clone().into() });
         let trial = Some(if self.rollout.is_some() { Trial::Rollout } else { Trial::Start });
@@ -235,8 +236,9 @@ impl Service {
 
     /// The failure of a unit that is on trial, if it has failed.
     pub(super) fn verdict(&self, index: usize, unit: &Unit) -> Option<Failure> {
-        let exit = unit.life.history.last_exit.as_ref().filter(|_| unit.life.setbacks > 0)?;
-        let cause = format!("{}.{index} {exit}", self.name());
+        let exit = unit.life.history.last_exit.as_ref().filter(|_| unit.life.setbacks > 0).map(ToString::to_string);
+        let lateness = || unit.life.run().filter(|_| unit.life.is_overdue())?.lateness();
+        let cause = format!("{}.{index} {}", self.name(), exit.or_else(lateness)?);
         Some(Failure { number: self.number, unit: Some(unit.id), cause, fails_reload: self.is_reloading })
     }
 

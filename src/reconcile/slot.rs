@@ -68,7 +68,7 @@ impl Unit {
         self.dismissal.is_none()
             && match self.life.state {
                 State::Running(_) => true,
-                State::Starting(_) | State::Backoff { .. } => self.life.setbacks == 0,
+                State::Starting(_) | State::Backoff { .. } => self.life.setbacks == 0 && !self.life.is_overdue(),
                 State::Stopped(_) => false,
             }
     }

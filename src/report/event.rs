@@ -21,6 +21,9 @@ pub enum Happening {
         pid: i32,
     },
     Ready,
+    NotReady {
+        cause: String,
+    },
     /// As asked, or with a code that counts as success.
     Exit {
         exit: Exit,
@@ -41,6 +44,7 @@ pub enum Happening {
         cause: String,
     },
     RolloutDone,
+    RolledBack,
     RolloutFailed {
         cause: String,
     },
@@ -64,6 +68,7 @@ impl Happening {
         matches!(
             self,
             Crash { .. }
+                | NotReady { .. }
                 | GaveUp { .. }
                 | Unkillable { .. }
                 | RolloutFailed { .. }
@@ -77,6 +82,7 @@ impl fmt::Display for Happening {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Start { pid } => write!(f, "started, pid {pid}"),
+            Self::NotReady { cause } => f.write_str(cause),
             Self::Ready => write!(f, "ready"),
             Self::Exit { exit } | Self::Crash { exit } => exit.fmt(f),
             Self::Backoff { milliseconds } => {
@@ -85,6 +91,7 @@ impl fmt::Display for Happening {
             Self::GaveUp { restarts } => f.write_str(&gave_up(*restarts)),
             Self::Unkillable { pid } => write!(f, "cannot be killed: the tree of pid {pid} has outlived KILL"),
             Self::Rollout { cause } => write!(f, "is being {cause}"),
+            Self::RolledBack => write!(f, "is rolled back"),
             Self::RolloutDone => write!(f, "is rolled out"),
             Self::RolloutFailed { cause } => write!(f, "rollout failed: {cause}"),
             Self::Reload { changes } if changes.is_empty() => write!(f, "reloaded: nothing changed"),

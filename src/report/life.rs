@@ -58,9 +58,22 @@ pub struct Run {
     pub pid: i32,
     pub started: Now,
     pub ready_at: Option<Moment>,
+    /// It listens on a socket that procman holds, so it can be drained.
+    pub shares_port: bool,
+    /// It has not become ready within `ready.timeout`.
+    pub is_overdue: bool,
+    pub trouble: Option<Box<Trouble>>,
     pub ending: Ending,
     /// Set once the main process has ended.
     pub main_end: Option<MainEnd>,
+}
+
+/// What procman has seen that may keep a run from becoming ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub text: String,
+    /// When to log it, if it has not passed by then.
+    pub tell_at: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,19 +82,34 @@ pub struct MainEnd {
     pub at: Now,
     /// It ended before procman signalled it.
     pub by_itself: bool,
-    /// It outlasted `stop_timeout`.
-    pub timed_out: bool,
 }
 
 /// How far procman has gone in ending a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     NotBegun,
+    Draining { at: Moment },
     Signalled { at: Moment },
     Killed { at: Moment, again_at: Moment, timed_out: bool, survives: bool },
 }
 
+impl Run {
+    /// Why it is not ready, if that is worth saying.
+    pub fn lateness(&self) -> Option<String> {
+        match (self.is_overdue, &self.trouble) {
+            _ if self.ready_at.is_some() => None,
+            (true, Some(trouble)) => Some(format!("not ready within ready.timeout: {}", trouble.text)),
+            (true, None) => Some("not ready within ready.timeout".into()),
+            (false, trouble) => trouble.as_ref().map(|trouble| trouble.text.clone()),
+        }
+    }
+}
+
 impl Life {
+    pub fn is_overdue(&self) -> bool {
+        self.run().is_some_and(|run| run.is_overdue && run.ready_at.is_none())
+    }
+
     /// Due for its first launch.
     pub fn new(history: History) -> Self {
         Self {

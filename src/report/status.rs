@@ -1,6 +1,6 @@
 //! What `status --json` prints.
 
-use super::{Exit, Life, Moment, Rest, State, Timestamp, roughly};
+use super::{Ending, Exit, Life, Moment, Rest, State, Timestamp, roughly};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -76,9 +76,12 @@ impl InstanceStatus {
         let after_exit = |text: String| last_exit.iter().fold(text, |text, exit| format!("{text}: {exit}"));
         let ending = life.run().and_then(|run| match (life.is_unkillable(), &life.stop_reason, run.main_end) {
             (true, _, _) => Some("cannot be killed".into()),
+            (false, Some(_), _) if matches!(run.ending, Ending::Draining { .. }) => {
+                Some("stopping: draining connections".into())
+            }
             (false, Some(_), _) => Some("stopping".into()),
             (false, None, Some(_)) => Some("ending the processes that it left".into()),
-            (false, None, None) => None,
+            (false, None, None) => run.lateness(),
         });
         let (state, detail) = match life.state {
             State::Starting(_) => (StateName::Starting, ending),

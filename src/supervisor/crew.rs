@@ -1,13 +1,15 @@
 //! The instances' threads, and the reconciler's orders to them.
 
-use crate::instance::{Handle, Report, Start, Surroundings};
+use crate::instance::{self, Mailbox, Report, Start, Surroundings};
 use crate::logs::{Capture, Logs, Outlet, Stream};
 use crate::os::descriptors::{Inheritance, Role};
 use crate::os::table::Record;
 use crate::plan::App;
+use crate::ports::{Ports, Tenant};
 use crate::reconcile::{Fleet, Number, Order};
 use crate::report::{Happening, Life, Moment, Rest, State, Timestamp, UnitId};
 use std::collections::{BTreeMap, HashMap};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,9 +17,10 @@ const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Crew {
     surroundings: &'static Surroundings,
+    ports: Ports,
     members: HashMap<UnitId, Member>,
-    /// Those for which the system had no thread.
-    stalled: BTreeMap<UnitId, Start>,
+    /// Those that have no thread yet. If the system has none to give, they wait here.
+    waiting: BTreeMap<UnitId, Box<Start>>,
     retry_at: Option<Moment>,
     /// Their records are freed once the journal says that they are over.
     finished: Vec<UnitId>,
@@ -28,17 +31,25 @@ pub struct Member {
     index: u32,
     pub record: &'static Record,
     pub outlet: Arc<Outlet>,
-    handle: Option<Handle>,
+    mailbox: Mailbox,
+    tenant: Option<Tenant>,
+    /// Of the last run that ended, or before that, of the present one.
     last_output: Option<Arc<Capture>>,
 }
 
 impl Crew {
-    /// Gives a thread to each unit that the last supervisor left.
-    pub fn resume(surroundings: &'static Surroundings, fleet: &Fleet, mut inheritance: Inheritance) -> Self {
+    /// Takes on each unit that the last supervisor left.
+    pub fn resume(
+        surroundings: &'static Surroundings,
+        fleet: &Fleet,
+        mut inheritance: Inheritance,
+    ) -> io::Result<Self> {
+        let ports = Ports::new(surroundings.table, &surroundings.trees, &mut inheritance);
         let mut crew = Self {
             surroundings,
+            ports,
             members: HashMap::new(),
-            stalled: BTreeMap::new(),
+            waiting: BTreeMap::new(),
             retry_at: None,
             finished: Vec::new(),
         };
@@ -49,18 +60,19 @@ impl Crew {
             for (index, slot) in (0..).zip(service.slots()) {
                 for unit in slot.units().filter(|unit| !unit.life.is_over()) {
                     let (app, record) = (service.app_of(unit).clone(), records.remove(&unit.id));
-                    let mut start = crew.enlist(unit.id, service.number(), index, app, unit.life.clone(), record);
+                    let start = crew.enlist(unit.id, service.number(), index, app, unit.life.clone(), record);
                     let pipes = [(Stream::Stdout, Role::Stdout), (Stream::Stderr, Role::Stderr)];
                     let pipes = pipes.map(|(stream, role)| {
                         inheritance.take(role, unit.id).into_iter().map(move |pipe| (stream, pipe))
                     });
                     start.capture = Some(surroundings.logs.attach(&start.outlet, pipes.into_iter().flatten()));
-                    crew.set_to_work(start);
+                    crew.find_tenancy(unit.id)?;
                 }
             }
         }
+        crew.ports.adopt(&mut inheritance, |unit| instance::stage_of(&crew.waiting[&unit].life));
         records.into_values().for_each(Record::release);
-        crew
+        Ok(crew)
     }
 
     pub fn logs(&self) -> Logs {
@@ -84,7 +96,7 @@ impl Crew {
     ) -> Option<(Number, u32)> {
         let member = self.members.get_mut(&unit)?;
         for (_, what, output) in happenings {
-            if matches!(what, Happening::Crash { .. } | Happening::Exit { .. }) {
+            if matches!(what, Happening::Crash { .. } | Happening::Exit { .. } | Happening::NotReady { .. }) {
                 member.last_output = output.clone();
             }
         }
@@ -102,28 +114,31 @@ impl Crew {
         for order in orders {
             match order {
                 Order::Launch { unit, number, index, app, life } => {
-                    let start = self.enlist(unit, number, index, app, *life, None);
-                    self.set_to_work(start);
+                    self.enlist(unit, number, index, app, *life, None);
+                    // A failure shows when it is tried again, below.
+                    let _ = self.find_tenancy(unit);
                 }
                 Order::Update { unit, app } => self.update(unit, app),
                 Order::Stop { unit, reason } => self.stop(unit, reason),
             }
         }
-        // Only now, so that a replacement finds the log files still open.
+        // After replacements are enlisted, so that sockets and log files stay open for them, and
+        // before they start, so that a port which they bind by themselves is free.
         for member in self.finished.drain(..).filter_map(|unit| self.members.remove(&unit)) {
+            member.tenant.inspect(|tenant| tenant.release());
             member.record.release();
         }
-        if self.retry_at.take_if(|moment| *moment <= now).is_some() {
-            let stalled: Vec<Start> = self.stalled.values().cloned().collect();
-            stalled.into_iter().for_each(|start| self.set_to_work(start));
-        }
-        if !self.stalled.is_empty() {
-            self.retry_at.get_or_insert(now + RETRY);
+        if self.retry_at.is_none_or(|moment| moment <= now) {
+            let failure = self.start_threads().err();
+            if let Some(error) = failure.as_ref().filter(|_| self.retry_at.is_none()) {
+                log::error!("instances are waiting to start: {}", crate::os::describe(error));
+            }
+            self.retry_at = failure.map(|_| now + RETRY);
         }
     }
 
     pub fn kill_all(&self, reason: &str) {
-        self.members.values().filter_map(|member| member.handle.as_ref()).for_each(|handle| handle.kill(reason));
+        self.members.values().for_each(|member| member.mailbox.kill(reason));
     }
 
     fn enlist(
@@ -134,56 +149,63 @@ impl Crew {
         app: Arc<App>,
         life: Life,
         record: Option<&'static Record>,
-    ) -> Start {
+    ) -> &mut Start {
         let record = record.or_else(|| self.surroundings.table.claim(unit, self.members.len()));
         let record = record.expect("the table has room for several times the most instances");
-        let outlet = self.logs().outlet(&app, index, (number * 3 + index) as usize);
-        self.members
-            .insert(unit, Member { number, index, record, outlet: outlet.clone(), handle: None, last_output: None });
-        Start { unit, index, app, life, record, outlet, capture: None }
+        let (outlet, mailbox) = (self.logs().outlet(&app, index, (number * 3 + index) as usize), Mailbox::new(record));
+        let member = Member {
+            number,
+            index,
+            record,
+            outlet: outlet.clone(),
+            mailbox: mailbox.clone(),
+            tenant: None,
+            last_output: None,
+        };
+        self.members.insert(unit, member);
+        let start = Start { unit, index, app, life, record, outlet, mailbox, tenant: None, capture: None };
+        self.waiting.entry(unit).or_insert(Box::new(start))
     }
 
-    fn set_to_work(&mut self, start: Start) {
-        match Handle::spawn(self.surroundings, start.clone()) {
-            Ok(handle) => {
-                self.stalled.remove(&start.unit);
-                self.members.entry(start.unit).and_modify(|member| member.handle = Some(handle));
-            }
-            Err(error) => {
-                if self.stalled.is_empty() {
-                    log::error!(
-                        "{}.{} waits for a thread: {}",
-                        start.app.name,
-                        start.index,
-                        crate::os::describe(&error)
-                    );
-                }
-                self.stalled.insert(start.unit, start);
-            }
+    fn find_tenancy(&mut self, unit: UnitId) -> io::Result<()> {
+        let (Some(member), Some(start)) = (self.members.get_mut(&unit), self.waiting.get_mut(&unit)) else {
+            return Ok(());
+        };
+        if member.tenant.is_none() {
+            let mailbox = member.mailbox.clone();
+            let notify = move |notice| mailbox.notify(notice);
+            member.tenant =
+                self.ports.enlist((member.number, unit, member.index), &start.app, member.record, notify)?;
+            start.tenant = member.tenant;
         }
+        Ok(())
+    }
+
+    fn start_threads(&mut self) -> io::Result<()> {
+        while let Some(&unit) = self.waiting.keys().next() {
+            self.find_tenancy(unit)?;
+            instance::spawn(self.surroundings, Start::clone(&self.waiting[&unit]))?;
+            self.waiting.remove(&unit);
+        }
+        Ok(())
     }
 
     fn update(&mut self, unit: UnitId, app: Arc<App>) {
-        let Some(member) = self.members.get(&unit) else { return };
-        self.surroundings.logs.reroute(&member.outlet, &app);
-        match (&member.handle, self.stalled.get_mut(&unit)) {
-            (Some(handle), _) => handle.update(app),
-            (None, Some(start)) => start.app = app,
-            (None, None) => {}
+        if let Some(member) = self.members.get(&unit) {
+            self.surroundings.logs.reroute(&member.outlet, &app);
+            member.mailbox.update(app);
         }
     }
 
     fn stop(&mut self, unit: UnitId, reason: String) {
-        if let Some(handle) = self.members.get(&unit).and_then(|member| member.handle.as_ref()) {
-            return handle.stop(&reason);
-        }
-        let Some(mut start) = self.stalled.remove(&unit) else { return };
-        start.life.stop_reason = Some(reason);
-        if start.life.run().is_some() {
-            self.stalled.insert(unit, start);
-        } else {
-            let life = Life { state: State::Stopped(Rest::Asked), ..start.life };
+        let has_no_process =
+            |start: &Start| start.life.run().is_none() && start.record.phase() == crate::os::table::Phase::Gone;
+        if self.waiting.get(&unit).is_some_and(|start| has_no_process(start)) {
+            let life = self.waiting.remove(&unit).expect("seen above").life;
+            let life = Life { state: State::Stopped(Rest::Asked), stop_reason: Some(reason), ..life };
             (self.surroundings.report)(Report { unit, life, happenings: Vec::new() });
+        } else if let Some(member) = self.members.get(&unit) {
+            member.mailbox.stop(&reason);
         }
     }
 }

@@ -8,6 +8,7 @@ use super::{Message, Supervisor, inputs, own_log};
 use crate::config::{self, Mode};
 use crate::instance::Surroundings;
 use crate::logs::{Defaults, Logs, colour_is_wanted};
+use crate::node::Preloads;
 use crate::os::descriptors::Inheritance;
 use crate::os::spawn::Spawner;
 use crate::os::table::Table;
@@ -70,14 +71,21 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let reports = outbox.clone();
     let report = Box::new(move |report| drop(reports.send(Message::Report(Box::new(report)))));
-    let surroundings = Box::leak(Box::new(Surroundings { table, spawner, trees: Trees::new(table), logs, report }));
+    let surroundings = Box::leak(Box::new(Surroundings {
+        table,
+        spawner,
+        trees: Trees::new(table),
+        logs,
+        preloads: Preloads::new(table, options.place.path()),
+        report,
+    }));
     inputs::watch_signals(surroundings, outbox.clone())?;
     inputs::serve_clients(surroundings, options.place.path(), outbox.clone())?;
     let mut supervisor = Supervisor {
         config: options.config.clone(),
         table,
         outbox,
-        crew: Crew::resume(surroundings, &fleet, inheritance),
+        crew: Crew::resume(surroundings, &fleet, inheritance)?,
         fleet,
         commands: Commands::default(),
         watching: Watching::new(&options.place),

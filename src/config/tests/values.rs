@@ -35,10 +35,12 @@ fn the_documented_defaults_are_the_real_ones() {
     };
     for key in keys::of(Table::App) {
         if let Some((default, _)) = key.default.strip_prefix('`').and_then(|rest| rest.split_once('`')) {
-            let explicit = site.app(&format!("{} = {default}", key.name));
-            // This one is not fixed, but goes by the destination.
-            if key.name != "log.format" {
-                assert_eq!(comparable(explicit), comparable(site.app("")), "{}", key.name);
+            // It has a meaning in one mode only.
+            let context = if key.name == "host" { "port = 1\nport_mode = 'activation'\n" } else { "" };
+            let explicit = site.app(&format!("{context}{} = {default}", key.name));
+            // These are not fixed, but go by the destination and by the port.
+            if !["log.format", "rollout"].contains(&key.name) {
+                assert_eq!(comparable(explicit), comparable(site.app(context)), "{}", key.name);
             }
         }
     }

@@ -1,0 +1,53 @@
+//! How other threads reach an instance's. The record's bell does the waking, and a channel would
+//! cost each instance half a kilobyte.
+
+use crate::os::table::Record;
+use crate::plan::App;
+use crate::ports::Notice;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+pub(super) enum Letter {
+    Stop(Box<str>),
+    Kill(Box<str>),
+    Update(Arc<App>),
+    Notice(Notice),
+}
+
+#[derive(Clone)]
+pub struct Mailbox {
+    letters: Arc<Mutex<VecDeque<Letter>>>,
+    record: &'static Record,
+}
+
+impl Mailbox {
+    pub fn new(record: &'static Record) -> Self {
+        Self { letters: Arc::default(), record }
+    }
+
+    pub fn stop(&self, reason: &str) {
+        self.send(Letter::Stop(reason.into()));
+    }
+
+    pub fn kill(&self, reason: &str) {
+        self.send(Letter::Kill(reason.into()));
+    }
+
+    pub fn update(&self, app: Arc<App>) {
+        self.send(Letter::Update(app));
+    }
+
+    pub fn notify(&self, notice: Notice) {
+        self.send(Letter::Notice(notice));
+    }
+
+    pub(super) fn take_if(&self, is_wanted: impl FnOnce(&Letter) -> bool) -> Option<Letter> {
+        let mut letters = self.letters.lock().unwrap();
+        letters.front().is_some_and(is_wanted).then(|| letters.pop_front())?
+    }
+
+    fn send(&self, letter: Letter) {
+        self.letters.lock().unwrap().push_back(letter);
+        self.record.bell.ring();
+    }
+}

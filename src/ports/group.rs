@@ -1,0 +1,213 @@
+//! The sockets that listen on one address, in the kernel's order.
+//!
+//! Removing a socket moves the last one into its place, and for a moment misdirects connections.
+//! So a socket that nobody needs stays as a spare, and only the last is ever removed.
+
+use super::steering::{self, Probe};
+use super::tenancy::Tenancies;
+use super::{Address, Stage};
+use crate::os::descriptors::{Kept, Role};
+use crate::os::table::Table;
+use crate::os::tcp;
+use crate::plan::Balance;
+use crate::report::UnitId;
+use nix::sys::socket::{setsockopt, sockopt};
+use socket2::{Domain, SockRef, Socket, Type};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpStream};
+use std::os::fd::{AsFd, RawFd};
+use std::time::{Duration, Instant};
+
+pub struct Group {
+    pub address: Address,
+    pub seats: Vec<Seat>,
+    /// With nobody to serve, connections queue on this spare, and the next instance to listen gets it.
+    parking: Option<u64>,
+    /// What the attached program spreads connections over.
+    attached: Option<(Vec<u32>, Balance)>,
+    pub unused_since: Option<Instant>,
+}
+
+pub struct Seat {
+    pub socket: Kept,
+    pub inode: u64,
+    pub holder: Option<UnitId>,
+    pub state: SeatState,
+    /// When to look at it next. Meanwhile its connections wake nobody.
+    pub check_at: Option<Instant>,
+    /// The process and descriptor where it was last found.
+    pub found_at: Option<(i32, RawFd)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SeatState {
+    /// No process is known to listen on it.
+    Idle {
+        since: Instant,
+    },
+    /// Its holder listens, but has yet to accept a connection that procman made.
+    Probing {
+        since: Instant,
+        is_connected: bool,
+    },
+    Accepting,
+}
+
+impl Seat {
+    pub fn new(table: &'static Table, app: u32, socket: Socket) -> io::Result<Self> {
+        // The kernel lowers it to `net.core.somaxconn`.
+        socket.listen(i32::from(u16::MAX))?;
+        Self::adopt(Kept::new(table, socket, Role::Seat, app))
+    }
+
+    /// The position is in the detail too, for the caller to sort by.
+    pub fn adopt(socket: Kept) -> io::Result<Self> {
+        let (holder, is_accepting) = ((socket.detail() >> 32) as u32, socket.detail() & 1 == 1);
+        let state = if is_accepting { SeatState::Accepting } else { SeatState::Idle { since: Instant::now() } };
+        let inode = nix::sys::stat::fstat(&socket)?.st_ino;
+        Ok(Self {
+            socket,
+            inode,
+            holder: Some(holder).filter(|&unit| unit != 0),
+            state,
+            check_at: None,
+            found_at: None,
+        })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.state, SeatState::Idle { .. })
+    }
+
+    pub fn set_idle(&mut self) {
+        (self.state, self.found_at) = (SeatState::Idle { since: Instant::now() }, None);
+    }
+
+    /// Resets the connections that nobody will accept, so that their clients can try again.
+    pub fn turn_queue_away(&self) {
+        let socket = SockRef::from(&self.socket);
+        if socket.set_nonblocking(true).is_ok() {
+            for (connection, _) in (0..tcp::queue_length(&self.socket)).map_while(|_| socket.accept().ok()) {
+                let _ = connection.set_linger(Some(Duration::ZERO));
+            }
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        // Closing would leave it listening while any copy is open.
+        let _ = SockRef::from(&self.socket).shutdown(Shutdown::Both);
+    }
+}
+
+impl Group {
+    pub fn new(address: Address) -> Self {
+        Self { address, seats: Vec::new(), parking: None, attached: None, unused_since: None }
+    }
+
+    pub fn seat_of(&self, unit: UnitId) -> Option<usize> {
+        self.seats.iter().position(|seat| seat.holder == Some(unit))
+    }
+
+    /// The spare that connections wait on, else any.
+    pub fn best_spare(&self) -> Option<usize> {
+        let spares = self.seats.iter().enumerate().filter(|(_, seat)| seat.holder.is_none());
+        let worth = |seat: &Seat| (Some(seat.inode) == self.parking, tcp::queue_length(&seat.socket));
+        spares.rev().max_by_key(|(_, seat)| worth(seat)).map(|(position, _)| position)
+    }
+
+    /// As the kernel does when a socket stops listening.
+    pub fn remove(&mut self, position: usize) -> Seat {
+        self.attached = None;
+        self.seats.swap_remove(position)
+    }
+
+    pub fn is_served(&self, tenancies: &Tenancies) -> bool {
+        !self.serving(tenancies).is_empty()
+    }
+
+    /// Returns false when it needs a spare, because every socket is draining.
+    pub fn steer(&mut self, tenancies: &Tenancies) -> bool {
+        for (position, seat) in self.seats.iter().enumerate() {
+            let holder = u64::from(seat.holder.unwrap_or(0));
+            seat.socket.set_detail(holder << 32 | (position as u64) << 1 | u64::from(!seat.is_idle()));
+        }
+        let newest = tenancies.values().next_back();
+        let (balance, instances) =
+            newest.map_or((Balance::Random, 1), |tenancy| (tenancy.app.balance, tenancy.app.instances));
+        let serving = self.serving(tenancies);
+        let mut positions: Vec<u32> = match balance {
+            Balance::Client if !serving.is_empty() => {
+                let mut serving: Vec<_> =
+                    serving.into_iter().map(|(position, unit)| (tenancies[&unit].index, unit, position)).collect();
+                serving.sort_unstable();
+                steering::by_instance(
+                    &serving.into_iter().map(|(index, _, position)| (index, position)).collect::<Vec<_>>(),
+                    instances,
+                )
+            }
+            Balance::Client | Balance::Random => serving.into_iter().map(|(position, _)| position).collect(),
+        };
+        if positions.is_empty() {
+            positions = self.waiting_places(tenancies);
+        } else {
+            self.parking = None;
+        }
+        let wanted = Some((positions, balance)).filter(|(positions, _)| !positions.is_empty());
+        if wanted.is_some() && wanted != self.attached {
+            self.attached = wanted.clone();
+            self.attach(None);
+        }
+        wanted.is_some()
+    }
+
+    /// Connects to one socket, whether or not it gets traffic.
+    pub fn connect(&self, position: usize) -> io::Result<TcpStream> {
+        let mut target = self.address.socket;
+        if target.ip().is_unspecified() {
+            target.set_ip(if self.address.is_v6_only {
+                Ipv6Addr::LOCALHOST.into()
+            } else {
+                Ipv4Addr::LOCALHOST.into()
+            });
+        }
+        let socket = Socket::new(Domain::for_address(target), Type::STREAM, None)?;
+        let mut source: SocketAddr = target;
+        source.set_port(0);
+        socket.bind(&source.into())?;
+        let source_port = socket.local_addr()?.as_socket().map_or(0, |source| source.port());
+        self.attach(Some(Probe { source_port, position: position as u32 }));
+        // Over loopback the handshake is done within the call, unless the queue is full.
+        let connected = socket.connect_timeout(&target.into(), Duration::from_millis(50));
+        self.attach(None);
+        connected.map(|()| socket.into())
+    }
+
+    fn serving(&self, tenancies: &Tenancies) -> Vec<(u32, UnitId)> {
+        let accepting = (0..).zip(&self.seats).filter(|(_, seat)| seat.state == SeatState::Accepting);
+        let held = accepting.filter_map(|(position, seat)| Some((position, seat.holder?)));
+        held.filter(|(_, unit)| tenancies.get(unit).is_some_and(|tenancy| tenancy.stage == Stage::Serving)).collect()
+    }
+
+    /// Where connections queue until an instance is ready.
+    fn waiting_places(&mut self, tenancies: &Tenancies) -> Vec<u32> {
+        let stays = |seat: &Seat| {
+            seat.holder.and_then(|unit| tenancies.get(&unit)).is_some_and(|tenancy| tenancy.stage != Stage::Draining)
+        };
+        let held: Vec<u32> =
+            (0..).zip(&self.seats).filter(|(_, seat)| stays(seat)).map(|(position, _)| position).collect();
+        let spare = self.best_spare().filter(|_| held.is_empty());
+        self.parking = spare.map(|position| self.seats[position].inode);
+        spare.map_or(held, |position| vec![position as u32])
+    }
+
+    fn attach(&self, probe: Option<Probe>) {
+        let Some(((positions, balance), seat)) = self.attached.as_ref().zip(self.seats.first()) else { return };
+        let mut program = steering::program(positions, *balance, probe);
+        let program = nix::libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
+        if let Err(errno) = setsockopt(&seat.socket.as_fd(), sockopt::AttachReusePortCbpf, &program) {
+            log::error!("cannot steer connections to {}: {}", self.address.socket, errno.desc());
+        }
+    }
+}
