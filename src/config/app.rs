@@ -58,6 +58,7 @@ pub fn read(member: &Member, context: &Context, claims: &mut Claims) -> Option<A
         balance: reader.choice("balance", &[Balance::Random, Balance::Client]).unwrap_or_default(),
         ready: policy::ready(&reader),
         watch: policy::watch(&reader, &base),
+        remarks: reader.remarks(),
     };
     check_port_sharing(&app, &reader);
     claims.add(&app, member.name_place, &reader);

@@ -1,5 +1,6 @@
 //! `command`, `args` and `interpreter`.
 
+use super::Mode;
 use super::expand;
 use super::fields::Field;
 use super::findings::{fault, inert};
@@ -32,6 +33,7 @@ pub fn read(reader: &Reader, finder: &Finder) -> Option<Invocation> {
         Some(text) => {
             let analysis = builder.analyse(text, &field, !args.is_empty())?;
             let shell_stays = analysis.shape == Shape::Script;
+            finder.expect_shell(shell_stays);
             (builder.shell_command(analysis, &field)?, shell_stays, without_assigned_values(text))
         }
         None => {
@@ -72,13 +74,27 @@ impl Builder<'_> {
             (_, Ok(analysis)) if has_args && !analysis.takes_args => {
                 fault("`args` cannot follow the end of this command", "write the arguments into `command`")
             }
-            (_, Ok(analysis)) => return Some(analysis),
+            (_, Ok(analysis)) => {
+                let is_checked = analysis.shape == Shape::Script && self.reader.machine.mode != Mode::Run;
+                match is_checked.then(|| self.reader.machine.shell_complaint(text)).flatten() {
+                    Some(complaint) => fault(
+                        format!("/bin/sh cannot read `command`: {complaint}"),
+                        "correct it; for bash's own syntax, use `[\"bash\", \"-c\", \"...\"]`",
+                    ),
+                    None => return Some(analysis),
+                }
+            }
         };
         self.reader.fail(field.place, fault)
     }
 
     fn word_command(&mut self, mut words: Vec<Text>) -> Option<Command> {
         words[0].value = self.locate(&self.reader.with_home(words[0].clone())?);
+        if let [program, script, ..] = &mut words[..]
+            && super::program::is_interpreter(&program.value)
+        {
+            script.value = self.finder.script_argument(script);
+        }
         Some(Command::Words(templates(words)))
     }
 

@@ -8,7 +8,8 @@ use super::machine::Entry;
 use super::program::Finder;
 use super::reader::Reader;
 use super::{account, environment, node, suggest, values};
-use crate::plan::{Identity, Launch, Limit, Node, Port, PortMode, RESOURCES, Stdin, Template};
+use crate::os::credentials::Credentials;
+use crate::plan::{Account, Identity, Launch, Limit, Node, Port, PortMode, RESOURCES, Stdin, Template};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
@@ -36,7 +37,7 @@ pub fn read(reader: &mut Reader, name: &str, context: &Context) -> Outline {
     let first = Identity { index: 0, port: port.as_ref().map(|port| port.number) };
     let spelled_cwd = spelled_cwd(reader, context).unwrap_or_default();
     let real_cwd = reader.machine.real_folder(&spelled_cwd);
-    let cwd = checked_cwd(reader, &real_cwd, first, context);
+    let cwd = checked_cwd(reader, &real_cwd, first, run_as.account.as_ref(), context);
     let finder = Finder::new(reader, &real_cwd, first);
     let Invocation { interpreter, command, args, shell_stays, shown } =
         command::read(reader, &finder).unwrap_or_default();
@@ -69,21 +70,47 @@ fn spelled_cwd(reader: &Reader, context: &Context) -> Option<PathBuf> {
     Some(folder.join(reader.path(&field)?.value))
 }
 
-fn checked_cwd(reader: &Reader, cwd: &std::path::Path, first: Identity, context: &Context) -> Template {
+fn checked_cwd(
+    reader: &Reader,
+    cwd: &std::path::Path,
+    first: Identity,
+    account: Option<&Account>,
+    context: &Context,
+) -> Template {
     let field = reader.field("cwd");
     let place = field.map_or(context.file.whole(), |field| field.place);
     let cwd = Template::from(reader.path_text(cwd, place).unwrap_or_default());
-    if reader.machine.mode == Mode::Check && !cwd.as_marked().is_empty() {
-        let cause = match reader.machine.entry(cwd.render(first).as_ref()) {
-            Entry::Folder => return cwd,
-            Entry::Missing => "the folder that `cwd` names does not exist",
-            Entry::File { .. } | Entry::Special => "`cwd` is not a folder",
-        };
-        reader
-            .findings
-            .error(place, fault(cause, "create it, or correct the path, which starts from this file's folder"));
+    field.and_then(|field| reader.path(&field)).inspect(|text| reader.note_spelling(&cwd, text));
+    if reader.machine.mode == Mode::SyntaxOnly || cwd.as_marked().is_empty() {
+        return cwd;
+    }
+    let path = PathBuf::from(cwd.render(first));
+    let usual_fix = "create it, or correct the path, which starts from this file's folder";
+    let fault = match reader.machine.entry(&path) {
+        Entry::Folder if reader.machine.mode == Mode::Run || can_enter(account, &path) => return cwd,
+        Entry::Folder => {
+            fault("the app's user may not enter its folder", "change `user`, or the folder's owner or mode")
+        }
+        Entry::Missing if path.is_symlink() => {
+            fault("`cwd` is a link to a folder that does not exist", "repoint the link")
+        }
+        Entry::Missing => fault("the folder that `cwd` names does not exist", usual_fix),
+        Entry::File { .. } | Entry::Special => fault("`cwd` is not a folder", usual_fix),
+    };
+    match reader.machine.mode {
+        Mode::Check => reader.findings.error(place, fault),
+        Mode::Run | Mode::SyntaxOnly => reader.doubt(&fault.cause),
     }
     cwd
+}
+
+fn can_enter(account: Option<&Account>, folder: &std::path::Path) -> bool {
+    let enter = || std::fs::metadata(folder.join("."));
+    let entered = match account.filter(|_| nix::unistd::geteuid().is_root()) {
+        Some(Account { uid, gid, groups, .. }) => Credentials { uid: *uid, gid: *gid, groups }.assume(enter),
+        None => enter(),
+    };
+    entered.is_ok()
 }
 
 fn port_mode(reader: &Reader) -> PortMode {
@@ -136,7 +163,13 @@ fn limits(reader: &Reader) -> Vec<Limit> {
     let mut limits = BTreeMap::new();
     for member in reader.members("limits") {
         if let Some(name) = names().find(|name| name.eq_ignore_ascii_case(member.name)) {
-            limits.extend(reader.parse(&member.field, values::limit).map(|value| (name, value)));
+            let value = reader.parse(&member.field, values::limit);
+            let ceiling = (reader.machine.mode == Mode::Check).then(|| reader.machine.ceiling(name));
+            if let Some(ceiling) = ceiling.filter(|&ceiling| value.is_some_and(|value| value > ceiling)) {
+                let cause = format!("`limits.{name}` is above {ceiling}, the most that procman can give here");
+                reader.findings.error(member.field.place, fault(cause, "lower it, or raise procman's own hard limit"));
+            }
+            limits.extend(value.map(|value| (name, value)));
             continue;
         }
         let fix = match suggest::nearest(member.name, names()) {

@@ -2,6 +2,8 @@
 
 use super::Mode;
 use super::findings::{Fault, fault};
+use crate::plan::RESOURCES;
+use nix::sys::resource::getrlimit;
 use nix::unistd::{Gid, Group, Uid, User, getegid, geteuid, getgrouplist};
 use std::borrow::Borrow;
 use std::cell::{OnceCell, RefCell};
@@ -57,13 +59,14 @@ pub struct Machine {
     users: Cache<String, Option<User>>,
     groups: Cache<String, Option<u32>>,
     memberships: Cache<(String, u32), Vec<u32>>,
+    scripts: Cache<String, Option<String>>,
 }
 
 impl Machine {
     pub fn new(mode: Mode) -> Self {
         let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-        let (cpus, folders, entries, openings, programs, users, groups, memberships) = Default::default();
-        Self { mode, uid, gid, cpus, folders, entries, openings, programs, users, groups, memberships }
+        let (cpus, folders, entries, openings, programs, users, groups, memberships, scripts) = Default::default();
+        Self { mode, uid, gid, cpus, folders, entries, openings, programs, users, groups, memberships, scripts }
     }
 
     pub fn cpus(&self) -> u32 {
@@ -144,6 +147,28 @@ impl Machine {
             groups.sort_unstable();
             groups.dedup();
             groups
+        })
+    }
+
+    /// The highest value that an app's limit can be given.
+    pub fn ceiling(&self, limit: &str) -> u64 {
+        let resource = RESOURCES.iter().find(|(name, _)| *name == limit);
+        let hard = resource.and_then(|&(_, resource)| getrlimit(resource).ok()).map_or(u64::MAX, |(_, hard)| hard);
+        let most_files = || fs::read_to_string("/proc/sys/fs/nr_open").ok()?.trim().parse().ok();
+        match (self.uid, limit) {
+            (0, "nofile") => most_files().unwrap_or(u64::MAX),
+            (0, _) => u64::MAX,
+            _ => hard,
+        }
+    }
+
+    /// The shell's complaint about `script`, which it reads and does not run.
+    pub fn shell_complaint(&self, script: &str) -> Option<String> {
+        self.scripts.get(script, || {
+            let output = std::process::Command::new("/bin/sh").args(["-n", "-c", script]).output().ok()?;
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            let complaint = complaint.lines().next().unwrap_or_default().rsplit(": ").next().unwrap_or_default();
+            (!output.status.success()).then(|| complaint.into())
         })
     }
 

@@ -123,5 +123,15 @@ fn log_path(reader: &Reader, name: &str, base: &Path) -> Option<Template> {
     {
         return reader.fail(text.place, fault(format!("`{name}` names a folder"), "add the name of the log file"));
     }
-    reader.path_text(&path, text.place).map(Template::from)
+    let is_in_the_way = |folder| matches!(reader.machine.entry(folder), Entry::File { .. } | Entry::Special);
+    if reader.machine.mode == Mode::Check && path.ancestors().skip(1).any(is_in_the_way) {
+        return reader
+            .fail(text.place, fault(format!("the path of `{name}` leads through a file"), "put the log in a folder"));
+    }
+    let path = Template::from(reader.path_text(&path, text.place)?);
+    // A relative path also holds whatever `cwd` does.
+    let cwd = reader.field("cwd").filter(|_| !text.value.starts_with('/')).and_then(|field| reader.spelled(&field));
+    let spelled = cwd.map_or(text.spelled.clone(), |cwd| format!("{cwd}/{}", text.spelled));
+    reader.note_spelling(&path, &Text { spelled, ..text });
+    Some(path)
 }

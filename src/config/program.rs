@@ -5,6 +5,7 @@ use super::findings::{Fault, fault};
 use super::machine::Entry;
 use super::reader::{Reader, Text};
 use crate::plan::{Identity, Template};
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 const INTERPRETERS: [(&str, &str); 9] = [
@@ -30,6 +31,8 @@ pub struct Finder<'a> {
     search_path: String,
     /// Off when `cwd` is missing, which explains anything that is not found in it.
     reports: bool,
+    /// A script may cope without the program that it begins with.
+    shell_stays: Cell<bool>,
 }
 
 impl<'a> Finder<'a> {
@@ -37,7 +40,19 @@ impl<'a> Finder<'a> {
         let search_path = reader.variables.get("PATH").unwrap_or_else(|| PATH_WHEN_UNSET.into());
         let first_cwd = PathBuf::from(render(&cwd.to_string_lossy(), first));
         let reports = reader.machine.mode == Mode::Check && reader.machine.entry(&first_cwd) == Entry::Folder;
-        Self { reader, cwd, first, first_cwd, search_path: render(&search_path, first), reports }
+        Self {
+            reader,
+            cwd,
+            first,
+            first_cwd,
+            search_path: render(&search_path, first),
+            reports,
+            shell_stays: false.into(),
+        }
+    }
+
+    pub fn expect_shell(&self, stays: bool) {
+        self.shell_stays.set(stays);
     }
 
     /// What to run for `word`, and the interpreter to put before it if one may be guessed.
@@ -89,11 +104,22 @@ impl<'a> Finder<'a> {
         if self.reader.machine.entry(&self.file(word)) != Entry::Missing {
             return self.resolve(word);
         }
-        if is_file {
+        // Node, for one, finds `dist/main` without its extension.
+        if is_file && (self.reports || by_extension(Path::new(&word.value)).is_some()) {
             let cause = format!("cannot find the script {}", word.quoted());
             self.report(word, fault(cause, "correct the path, which starts from `cwd`"));
         }
         word.value.clone()
+    }
+
+    /// As [`Self::script`], for the word after an interpreter in a command, which may as well be anything else.
+    pub fn script_argument(&self, word: &Text) -> String {
+        let is_script = by_extension(Path::new(&word.value)).is_some() && !word.value.starts_with('-');
+        match (is_script, word.value.contains('/') && self.reader.machine.mode != Mode::SyntaxOnly) {
+            (true, _) => self.script(word),
+            (false, true) if !word.value.starts_with('-') => self.resolve(word),
+            (false, _) => word.value.clone(),
+        }
     }
 
     /// The `#!` line of a program that is named by its path.
@@ -156,8 +182,17 @@ impl<'a> Finder<'a> {
     fn report(&self, word: &Text, fault: Fault) {
         if self.reports {
             self.reader.findings.error(word.place, fault);
+        } else if self.reader.machine.mode == Mode::Run && !self.shell_stays.get() {
+            self.reader.doubt(&fault.cause);
         }
     }
+}
+
+/// By its name without a version, as in `python3.12`.
+pub fn is_interpreter(program: &str) -> bool {
+    let name =
+        program.rsplit('/').next().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    ["node", "nodejs", "bun", "python", "ruby", "php", "perl", "sh", "bash"].contains(&name)
 }
 
 fn render(marked: &str, identity: Identity) -> String {

@@ -8,8 +8,9 @@ use super::keys::Kind;
 use super::machine::Machine;
 use super::variables::Variables;
 use super::{suggest, values};
+use crate::plan::{Remarks, Template};
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::de::DeValue;
@@ -23,6 +24,7 @@ pub struct Reader<'a> {
     own: &'a Fields<'a>,
     defaults: Option<&'a Fields<'a>>,
     obstacle: OnceCell<String>,
+    remarks: RefCell<Remarks>,
 }
 
 /// A value as text.
@@ -44,7 +46,16 @@ impl Text {
 impl<'a> Reader<'a> {
     pub fn new(own: &'a Fields, defaults: Option<&'a Fields>, machine: &'a Machine, findings: &'a Findings) -> Self {
         let variables = Variables::new(machine, findings);
-        Self { machine, findings, variables, home: None, own, defaults, obstacle: OnceCell::new() }
+        Self {
+            machine,
+            findings,
+            variables,
+            home: None,
+            own,
+            defaults,
+            obstacle: OnceCell::new(),
+            remarks: RefCell::default(),
+        }
     }
 
     pub fn field(&self, name: &str) -> Option<Field<'a>> {
@@ -210,6 +221,25 @@ impl<'a> Reader<'a> {
             Mode::Check => self.findings.error(place, fault),
             Mode::SyntaxOnly => {}
         }
+    }
+
+    /// Something that a launch would fail on, unless it is mended first.
+    pub fn doubt(&self, cause: &str) {
+        self.remarks.borrow_mut().doubt.get_or_insert_with(|| inert(cause));
+    }
+
+    /// Notes that `path` came from `text`, in case that holds a variable's value.
+    pub fn note_spelling(&self, path: &Template, text: &Text) {
+        let without_own = ["${PROCMAN_APP}", "${PROCMAN_INSTANCE}", "${PORT}"]
+            .iter()
+            .fold(text.spelled.clone(), |text, own| text.replace(own, ""));
+        if without_own.contains("${") {
+            self.remarks.borrow_mut().spellings.push((path.clone(), inert(&text.spelled)));
+        }
+    }
+
+    pub fn remarks(&self) -> Option<Box<Remarks>> {
+        Some(self.remarks.take()).filter(|remarks| *remarks != Remarks::default()).map(Box::new)
     }
 
     pub fn obstacle(&self) -> Option<String> {

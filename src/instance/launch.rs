@@ -52,6 +52,7 @@ pub struct Extras {
 pub struct Recipe {
     strings: Box<[u8]>,
     argument_count: usize,
+    index: u32,
 }
 
 impl Recipe {
@@ -67,7 +68,7 @@ impl Recipe {
         let variables = strongest_first.into_iter().map(|(name, value)| format!("{name}={value}"));
         let argument_count = argv.len();
         let strings: String = [cwd].into_iter().chain(argv).chain(variables).map(|string| string + "\0").collect();
-        Self { strings: strings.as_bytes().into(), argument_count }
+        Self { strings: strings.as_bytes().into(), argument_count, index }
     }
 
     /// The folder, the arguments, then every variable.
@@ -131,7 +132,7 @@ impl Recipe {
             capturing: extras.capturing,
             has_listen_pid: extras.has_listen_pid,
         };
-        spawner.spawn(record, &program).map_err(|failure| explain(failure, app, &program))
+        spawner.spawn(record, &program).map_err(|failure| explain(failure, app, self.index, &program))
     }
 }
 
@@ -146,7 +147,7 @@ pub fn why_no_capture(errno: Errno) -> String {
     }
 }
 
-fn explain(Failure { step, errno }: Failure, app: &App, program: &Program) -> String {
+fn explain(Failure { step, errno }: Failure, app: &App, index: u32, program: &Program) -> String {
     let launch = &app.launch;
     let cause = errno.desc();
     let path = |bytes| Path::new(OsStr::from_bytes(bytes));
@@ -162,7 +163,7 @@ fn explain(Failure { step, errno }: Failure, app: &App, program: &Program) -> St
             "cannot share its port: {}; set port_mode to \"increment\" or \"activation\", or run one instance",
             why_no_capture(errno)
         ),
-        Step::Folder => format!("cannot enter the folder {}: {cause}", cwd.display()),
+        Step::Folder => format!("cannot enter the folder {}: {cause}", app.show_path(&launch.cwd, index)),
         Step::Exec => {
             let exists =
                 program.folders().any(|folder| cwd.join(path(folder)).join(path(program.argv[0].to_bytes())).is_file());

@@ -59,6 +59,8 @@ pub struct Terms {
     pub account: Option<Account>,
     /// Readable by its owner alone.
     pub is_private: bool,
+    /// What to call it, where its path holds a variable's value.
+    pub shown: Option<Box<str>>,
 }
 
 impl Terms {

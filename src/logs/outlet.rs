@@ -23,17 +23,19 @@ impl Defaults {
     /// The first is the one whose queue the stream joins.
     pub fn destinations(&self, app: &App, index: u32, stream: Stream) -> Vec<Destination> {
         let logs = &app.logs;
-        let terms = |account, is_private| Arc::new(Terms { rotation: logs.rotation, account, is_private });
+        let terms =
+            |account, is_private, shown| Arc::new(Terms { rotation: logs.rotation, account, is_private, shown });
         let named = logs.stderr.as_ref().filter(|_| stream == Stream::Stderr).or(logs.stdout.as_ref());
         if let Some(path) = named {
             let target = Target::named(&path.render(app.identity(index)));
             let format = logs.format.unwrap_or(LogFormat::Raw);
-            return vec![Destination { target, format, terms: terms(app.launch.account.clone(), false) }];
+            let shown = app.remarks.is_some().then(|| app.show_path(path, index).into());
+            return vec![Destination { target, format, terms: terms(app.launch.account.clone(), false, shown) }];
         }
         let targets =
             self.file_of(&app.name).map(Target::Path).into_iter().chain(self.console.then_some(Target::Stdout));
         let format = logs.format.unwrap_or(LogFormat::Time);
-        targets.map(|target| Destination { target, format, terms: terms(None, true) }).collect()
+        targets.map(|target| Destination { target, format, terms: terms(None, true, None) }).collect()
     }
 }
 

@@ -108,7 +108,7 @@ impl Logs {
         use nix::fcntl::{FcntlArg, OFlag, fcntl};
         let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         let _ = fcntl(&reader, FcntlArg::F_SETPIPE_SZ(1 << 20));
-        let terms = Arc::new(Terms { rotation, account: None, is_private: true });
+        let terms = Arc::new(Terms { rotation, account: None, is_private: true, shown: None });
         let route = self.0.route(vec![Destination { target, format: LogFormat::Raw, terms }]);
         self.0.watch(
             Box::new(reader),

@@ -89,7 +89,7 @@ impl Sink {
         match self.with_file(|file, terms| file.append(&self.target, terms, writer, text)) {
             Ok(()) => {
                 if let Some(Trouble { lost_lines, .. }) = self.trouble.lock().unwrap().take() {
-                    log::warn!("the log {} works again; it lost {}", self.target, count(lost_lines, "line"));
+                    log::warn!("the log {} works again; it lost {}", self.name(), count(lost_lines, "line"));
                 }
                 0
             }
@@ -103,6 +103,10 @@ impl Sink {
     pub fn trouble(&self) -> Option<String> {
         let trouble = self.trouble.lock().unwrap();
         trouble.as_ref().map(|Trouble { cause, lost_lines }| format!("{cause}; {} lost", count(*lost_lines, "line")))
+    }
+
+    fn name(&self) -> String {
+        self.terms.lock().unwrap().shown.as_deref().map_or_else(|| self.target.to_string(), Into::into)
     }
 
     fn with_file<T>(&self, work: impl FnOnce(&mut LogFile, &Terms) -> T) -> T {
@@ -121,7 +125,7 @@ impl Sink {
                 Some(nix::libc::ENXIO) => "nothing reads it".into(),
                 _ => os::describe(error),
             };
-            let cause = format!("trouble with the log {}: {cause}", self.target);
+            let cause = format!("trouble with the log {}: {cause}", self.name());
             log::error!("{cause}");
             Trouble { cause, lost_lines: 0 }
         });

@@ -12,7 +12,8 @@ use std::time::SystemTime;
 fn files_after<'a>(writes: impl IntoIterator<Item = (u64, &'a [u8])>, rotation: Rotation) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("log");
-    let (target, terms) = (Target::Path(path.clone()), Terms { rotation, account: None, is_private: false });
+    let (target, terms) =
+        (Target::Path(path.clone()), Terms { rotation, account: None, is_private: false, shown: None });
     let mut file = LogFile::default();
     for (writer, text) in writes {
         file.append(&target, &terms, writer, text).map_err(|loss| loss.error).unwrap();

@@ -50,6 +50,7 @@ pub struct App {
     pub name: String,
     /// The command as the file spells it, for people: it holds no variable's value.
     pub shown_command: String,
+    pub remarks: Option<Box<Remarks>>,
     pub instances: u32,
     pub autostart: bool,
     pub launch: Launch,
@@ -62,7 +63,26 @@ pub struct App {
     pub watch: Option<Box<WatchPolicy>>,
 }
 
+/// What the loader noticed. It is no part of what runs, so a difference here changes nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remarks {
+    /// Why a launch would have failed at the time of the load, such as a missing program.
+    pub doubt: Option<String>,
+    /// Paths that hold a variable's value, and how the file spells them.
+    pub spellings: Vec<(Template, String)>,
+}
+
 impl App {
+    pub fn doubt(&self) -> Option<&String> {
+        self.remarks.as_ref()?.doubt.as_ref()
+    }
+
+    /// One of the app's paths, for people.
+    pub fn show_path(&self, path: &Template, index: u32) -> String {
+        let spelling = self.remarks.iter().flat_map(|remarks| &remarks.spellings).find(|(known, _)| known == path);
+        spelling.map_or_else(|| path.render(self.identity(index)), |(_, spelled)| spelled.clone())
+    }
+
     pub fn is_activated(&self) -> bool {
         matches!(self.launch.port, Some(Port { mode: PortMode::Activation { .. }, .. }))
     }

@@ -156,7 +156,11 @@ impl Fleet {
             });
             (number, change)
         };
-        changes.into_iter().map(carry_out).collect()
+        let changes: Vec<_> = changes.into_iter().map(carry_out).collect();
+        let changed: HashSet<Number> = changes.iter().map(|&(number, _)| number).collect();
+        let unchanged = self.services.values().filter(|service| !changed.contains(&service.number()));
+        self.pending.failures.extend(unchanged.filter_map(|service| service.standing_failure()));
+        changes
     }
 
     pub fn observe(&mut self, number: Number, index: u32, unit: UnitId, life: Life) {

@@ -30,6 +30,8 @@ pub struct Service {
     farewell: Option<Farewell>,
     /// What is under way was asked for by a reload.
     is_reloading: bool,
+    /// A reload started it and it has not come up since, so reloading again is no success either.
+    has_failed_reload: bool,
     #[serde(skip)]
     pub(super) deadline: Option<Moment>,
 }
@@ -53,6 +55,7 @@ impl Service {
             hold: (!app.autostart).then_some(Hold::Autostart),
             farewell: None,
             is_reloading: false,
+            has_failed_reload: false,
             deadline: None,
             releases: vec![(0, app)],
         }
@@ -95,6 +98,13 @@ impl Service {
         self.is_reloading
     }
 
+    /// How an earlier reload's failure still stands.
+    pub fn standing_failure(&self) -> Option<Failure> {
+        let mut wanted = (0..self.slots.len()).filter(|&index| self.has_failed_reload && self.is_wanted(index));
+        let failure = wanted.find_map(|index| self.verdict(index, self.slots[index].unit.as_ref()?))?;
+        Some(Failure { fails_reload: true, ..failure })
+    }
+
     pub fn has_unkillable(&self) -> bool {
         self.units().any(|unit| unit.life.is_unkillable())
     }
@@ -129,7 +139,9 @@ impl Service {
 
     /// Takes note of a file that asks for no change. Returns whether anything was noted.
     pub(super) fn agree_with_file(&mut self, app: &Arc<App>) -> bool {
-        let has_news = self.rejection.is_some() || self.app().shown_command != app.shown_command;
+        let has_news = self.rejection.is_some()
+            || self.app().shown_command != app.shown_command
+            || self.app().remarks != app.remarks;
         let agrees = has_news && self.difference_to(app).is_empty();
         if agrees {
             self.rejection = None;
@@ -149,7 +161,7 @@ impl Service {
         } else if app.autostart {
             self.set_hold(None, |hold| hold.filter(|&hold| hold != Hold::Autostart));
         }
-        if self.adopt(app, decisions) && !keys.is_empty() {
+        if self.adopt(app, !keys.is_empty(), decisions) && !keys.is_empty() {
             self.begin_rollout(format!("replaced for a change to {}", keys.join(", ")), decisions);
         }
     }
@@ -161,7 +173,7 @@ impl Service {
         cause: &str,
         decisions: &mut Decisions,
     ) {
-        if app.is_some_and(|app| !self.adopt(app, decisions)) {
+        if app.is_some_and(|app| !self.adopt(app, true, decisions)) {
             return;
         }
         for slot in self.chosen(index) {
@@ -205,8 +217,11 @@ impl Service {
 
     pub(super) fn advance(&mut self, now: Moment, decisions: &mut Decisions) {
         self.deadline = None;
+        let failures = decisions.failures.len();
         self.judge_starts(now, decisions);
         self.judge_rollout(now, decisions);
+        self.has_failed_reload |= self.is_reloading && decisions.failures.len() > failures;
+        self.has_failed_reload &= self.last_good != Some(self.current);
         self.slots.iter_mut().for_each(Slot::bury_outgoing);
         self.scale(decisions);
         self.continue_rollout(decisions);
@@ -248,9 +263,10 @@ impl Service {
 
     /// Makes `app` the current definition. Units that it launches alike take on its policy.
     /// One that is known not to launch is refused while it could cost a healthy instance.
-    fn adopt(&mut self, app: Arc<App>, decisions: &mut Decisions) -> bool {
-        if let Some(obstacle) = app.launch.obstacle.as_ref().filter(|_| self.units().any(Unit::is_healthy)) {
-            let cause = format!("{} {obstacle}", self.name());
+    fn adopt(&mut self, app: Arc<App>, replaces: bool, decisions: &mut Decisions) -> bool {
+        let obstacle = app.launch.obstacle.as_ref().or(app.doubt()).filter(|_| replaces);
+        if let Some(obstacle) = obstacle.filter(|_| self.units().any(Unit::is_healthy)) {
+            let cause = format!("{} is left as it was: {obstacle}", self.name());
             self.rejection = Some(cause.clone());
             decisions.happenings.push((self.name().into(), Happening::RolloutFailed { cause: cause.clone() }));
             decisions.failures.push(Failure {

@@ -255,7 +255,12 @@ impl Supervisor {
         }
         let (mut apps, changes): (BTreeSet<_>, Vec<_>) = self.fleet.apply(&plan, true).into_iter().unzip();
         // An earlier reload that is still rolling out decides whether the file is in force.
-        apps.extend(self.fleet.services().filter(|service| service.is_reloading()).map(|service| service.number()));
+        apps.extend(
+            self.fleet
+                .services()
+                .filter(|service| service.is_reloading() || service.standing_failure().is_some())
+                .map(|service| service.number()),
+        );
         self.tell(None, Happening::Reload { changes: changes.iter().map(ToString::to_string).collect() });
         apps
     }

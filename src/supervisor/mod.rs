@@ -30,6 +30,8 @@ use std::time::Duration;
 
 /// After this long without work, freed memory goes back to the system.
 const QUIET: Duration = Duration::from_millis(100);
+/// A shutdown that takes longer says what it is waiting for.
+const LAGGARD_PATIENCE: Duration = Duration::from_secs(1);
 /// So that a flood of reports cannot put off decisions.
 const MAX_BATCH: usize = 512;
 
@@ -56,6 +58,7 @@ struct Supervisor {
     journal: Journal,
     journal_is_failing: bool,
     is_stopping: bool,
+    name_laggards_at: Option<Moment>,
     /// The loader has run since code was last unmapped.
     has_loaded: bool,
 }
@@ -76,7 +79,13 @@ impl Supervisor {
                     memory::unmap_idle_code();
                 }
             }
-            let deadlines = [self.fleet.deadline(), self.commands.deadline(), self.crew.deadline(), trim_at];
+            if self.name_laggards_at.take_if(|moment| *moment <= now).is_some() {
+                let laggards: Vec<&str> =
+                    self.fleet.services().filter(|service| !service.is_down()).map(Service::name).take(10).collect();
+                log::info!("waiting for {} to stop; a second Ctrl-C or INT kills at once", laggards.join(", "));
+            }
+            let deadlines =
+                [self.fleet.deadline(), self.commands.deadline(), self.crew.deadline(), self.name_laggards_at, trim_at];
             let first = match deadlines.into_iter().flatten().min() {
                 Some(deadline) => inbox.recv_timeout(deadline.since(now)).ok(),
                 None => inbox.recv().ok(),
@@ -130,6 +139,7 @@ impl Supervisor {
         if !std::mem::replace(&mut self.is_stopping, true) {
             self.table.header.stop_requests.fetch_max(1, SeqCst);
             self.tell(None, Happening::Shutdown { cause });
+            self.name_laggards_at = Some(instance::now().moment + LAGGARD_PATIENCE);
             self.fleet.shut_down();
             self.commands.abandon_all("procman is shutting down");
         }

@@ -93,6 +93,7 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         journal,
         journal_is_failing: false,
         is_stopping: false,
+        name_laggards_at: None,
         has_loaded: true,
     };
     pid_file::write(table.keeper(), supervisor.standing.settings.pid_file.as_deref());

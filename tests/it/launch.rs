@@ -80,3 +80,27 @@ fn children_inherit_none_of_procmans_own_arrangements() {
     assert_eq!(fs::read_dir(format!("/proc/{}/fd", child.pid())).unwrap().count(), 3);
     assert_eq!(nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(child.pid()))).unwrap().as_raw(), child.pid());
 }
+
+#[test]
+fn a_path_that_holds_a_variable_is_shown_as_it_is_written() {
+    let site = Site::new(
+        "[defaults]\ncommand = 'echo hello; sleep 600'\nenv.TOKEN = 'hunter2'
+        [apps.a]\ncwd = '${TOKEN}'\n[apps.b]\nstdout = 'apps.toml/${TOKEN}'",
+    );
+    let _procman = site.start();
+    site.wait_for_log("cannot enter the folder ${TOKEN}");
+    let log = site.wait_for_log("the log apps.toml/${TOKEN}");
+    assert!(!(log + &site.ok("status --json")).contains("hunter2"));
+}
+
+#[test]
+fn check_finds_what_would_fail_only_at_the_launch() {
+    for (keys, cause) in [
+        ("command = 'sleep 1 |'", "/bin/sh cannot read `command`"),
+        ("command = 'sh strat.sh'", "cannot find the script `strat.sh`"),
+        ("command = 'sleep 1'\nstdout = 'apps.toml/log'", "leads through a file"),
+        ("command = 'sleep 1'\nlimits.nofile = 999999999999", "the most that procman can give"),
+    ] {
+        assert_contains(&Site::new(&format!("[apps.a]\n{keys}")).fails("check"), cause);
+    }
+}

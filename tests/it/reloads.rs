@@ -140,3 +140,60 @@ fn repointing_a_link_rolls_out_and_a_broken_release_rolls_back() {
     site.wait_for_text("runs", "v3\nv2\n");
     assert_eq!(site.instance("a").state, "running");
 }
+
+fn point_current_at(site: &Site, release: &str) {
+    let _ = std::fs::remove_file(site.path("current"));
+    std::os::unix::fs::symlink(release, site.path("current")).unwrap();
+}
+
+#[test]
+fn a_script_after_its_interpreter_is_tied_to_its_release() {
+    let site = Site::new("[apps.a]\ncommand = 'sh current/run'\nrollout_soak = '0s'");
+    for release in ["one", "two"] {
+        site.write(&format!("{release}/run"), &format!("echo release {release}; exec sleep 600"));
+    }
+    point_current_at(&site, "one");
+    let _procman = site.start();
+    site.wait_for_log("release one");
+    point_current_at(&site, "two");
+    site.ok("reload");
+    site.wait_for_log("release two");
+}
+
+#[test]
+fn a_release_with_no_program_or_folder_stops_nothing() {
+    let site = Site::new("[apps.a]\ncommand = 'run.sh'\ncwd = 'current'");
+    site.write("good/run.sh", "exec sleep 600");
+    site.write("empty/other", "");
+    point_current_at(&site, "good");
+    let _procman = site.start();
+    let pids = site.pids("a");
+    for (release, cause) in [("empty", "cannot find the script"), ("nowhere", "a link to a folder that does not exist")]
+    {
+        point_current_at(&site, release);
+        assert_contains(&site.fails("reload"), cause);
+        assert_eq!(site.pids("a"), pids);
+    }
+}
+
+#[test]
+fn repeating_a_failed_reload_fails_until_the_app_is_up() {
+    let site = Site::new("[apps.a]\ncommand = 'sleep 600'\n#more");
+    let _procman = site.start();
+    site.edit("#more", "[apps.b]\ncommand = 'test -e go && sleep 600'\nrestart_delay_max = '100ms'");
+    site.fails("reload");
+    assert_contains(&site.fails("reload"), "b.0 failed");
+    site.write("go", "");
+    site.wait_for_state("b", "running");
+    site.ok("reload");
+}
+
+#[test]
+fn a_broken_release_is_launched_once() {
+    let site = Site::new("[apps.a]\ncommand = 'sleep 600'");
+    let _procman = site.start();
+    site.pids("a");
+    site.edit("sleep 600", "echo >> launches; exit 3");
+    site.fails("reload");
+    assert_eq!(site.read("launches"), "\n");
+}
