@@ -61,7 +61,12 @@ impl Supervisor {
             name: service.name().into(),
             number: service.number(),
             wanted: (0..service.slots().len()).filter(|&index| service.is_wanted(index)).count() as u32,
-            notes: rejection.into_iter().chain(rollout).chain(log_troubles).collect(),
+            notes: rejection
+                .into_iter()
+                .chain(rollout)
+                .chain(log_troubles)
+                .chain(self.watching.note(service.name()))
+                .collect(),
             instances,
         }
     }

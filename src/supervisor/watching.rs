@@ -31,7 +31,6 @@ impl Watching {
     }
 
     /// For `status`, if some of the app's files go unwatched.
-    #[expect(dead_code)]
     pub fn note(&self, app: &str) -> Option<String> {
         self.troubles.get(app).map(|trouble| format!("some files are not watched: {trouble}"))
     }
