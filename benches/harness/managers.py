@@ -44,6 +44,14 @@ class App:
 
 
 @dataclass(frozen=True)
+class NodeServer:
+    name: str
+    script: Path
+    port: int
+    instances: int
+
+
+@dataclass(frozen=True)
 class Programs:
     procman: Path
     tools: Path
@@ -92,7 +100,20 @@ class Manager(abc.ABC):
         return Command.spawn([str(word) for word in words], self.environment(), stdout, self.stderr)
 
 
-class Procman(Manager):
+class ServesNode(Manager):
+    """One that can run a Node server: as several instances on one port, if it supervises."""
+
+    @abc.abstractmethod
+    def configure_server(self, server: NodeServer) -> None: ...
+
+
+class Reloads(ServesNode):
+    @abc.abstractmethod
+    def reload(self, server: NodeServer) -> Command:
+        """Replaces every instance, in the manager's gentlest way."""
+
+
+class Procman(Reloads):
     name = "procman"
 
     @classmethod
@@ -108,8 +129,20 @@ class Procman(Manager):
                 lines.append(f"log.format = {_toml(app.log.format.value)}")
         _write_lines(self.folder / "apps.toml", lines)
 
+    def configure_server(self, server: NodeServer) -> None:
+        lines = [
+            f"[apps.{server.name}]",
+            f"command = {_toml(['node', str(server.script)])}",
+            f"instances = {server.instances}",
+            f"port = {server.port}",
+        ]
+        _write_lines(self.folder / "apps.toml", lines)
+
     def start(self) -> Command:
         return self.procman()
+
+    def reload(self, server: NodeServer) -> Command:
+        return self.procman("restart", server.name)
 
     def status(self) -> Command:
         return self.procman("status")
@@ -233,7 +266,7 @@ class Supervisord(Manager):
         return self.spawn(program, "-c", self.folder / "supervisord.conf", *arguments)
 
 
-class Pm2(Manager):
+class Pm2(Reloads):
     name = "pm2"
     daemonizes = True
     # When it adds times, it drops the unfinished line at the end of each read.
@@ -258,10 +291,26 @@ class Pm2(Manager):
             if app.log:
                 entry |= {"out_file": str(app.log.file), "time": app.log.format is LogFormat.TIME}
             entries.append(entry)
+        self._write_ecosystem(entries)
+
+    def configure_server(self, server: NodeServer) -> None:
+        entry = {
+            "name": server.name,
+            "script": str(server.script),
+            "exec_mode": "cluster",
+            "instances": server.instances,
+            "env": {"PORT": server.port},
+        }
+        self._write_ecosystem([entry])
+
+    def _write_ecosystem(self, entries: Sequence[Mapping[str, object]]) -> None:
         (self.folder / "ecosystem.json").write_text(json.dumps({"apps": entries}))
 
     def start(self) -> Command:
         return self.pm2("start", self.folder / "ecosystem.json")
+
+    def reload(self, server: NodeServer) -> Command:
+        return self.pm2("reload", server.name)
 
     def status(self) -> Command:
         return self.pm2("list")
@@ -281,8 +330,8 @@ class Pm2(Manager):
         return self.spawn(self.programs.tools / "node_modules/.bin/pm2", *arguments)
 
 
-class Direct(Manager):
-    """No manager: the child writes straight to the file, which is the limit of the raw log rows."""
+class Direct(ServesNode):
+    """No manager: one bare process, which shows the limit of the raw log and HTTP rows."""
 
     name = "direct"
     log_formats = frozenset({LogFormat.RAW})
@@ -290,14 +339,17 @@ class Direct(Manager):
 
     @classmethod
     def version(cls, programs: Programs) -> str:
-        return "(no manager: the child writes to the file itself)"
+        return "(no manager: one process writes to the file or serves the port itself)"
 
     def configure(self, apps: Sequence[App]) -> None:
         (self._app,) = apps
 
+    def configure_server(self, server: NodeServer) -> None:
+        self._app = App(server.name, ["env", f"PORT={server.port}", "node", str(server.script)])
+
     def start(self) -> Command:
-        assert self._app.log
-        return self.spawn(*self._app.command, stdout=self._app.log.file)
+        stdout = self._app.log.file if self._app.log else Path(os.devnull)
+        return self.spawn(*self._app.command, stdout=stdout)
 
     def status(self) -> Command:
         raise NotImplementedError("there is no manager to ask")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from .lifecycle import Lifecycle
 from .logs import LINES_IN_64_KB, LogFlood
-from .managers import S6, Direct, LogFormat, Runit, Supervisord
+from .managers import S6, Direct, LogFormat, Pm2, Runit, Supervisord
 from .scenario import Scenario
+from .serving import ReloadsUnderLoad, Throughput
 from .targets import Target, at_least, at_most
 
 
@@ -60,5 +61,26 @@ ROWS: Sequence[Row] = (
         LogFlood(LogFormat.TIME, 1),
         "throughput",
         [at_least(2, S6)],
+    ),
+    Row(
+        "http-new",
+        "Two Node instances on one port, new connections per s",
+        Throughput(keep_alive=False),
+        "rate",
+        [at_least(1.8, Pm2)],
+    ),
+    Row(
+        "http-keep-alive",
+        "The same with keep-alive, requests per s",
+        Throughput(keep_alive=True),
+        "rate",
+        [at_least(1, Pm2)],
+    ),
+    Row(
+        "http-reloads",
+        "Failed requests over 12 reloads, 32 keep-alive clients",
+        ReloadsUnderLoad(),
+        "failed",
+        [at_most(0)],
     ),
 )
