@@ -1,8 +1,7 @@
-//! The program in `tests/fixture`, and the client of its server.
+//! The program in `tests/fixture`, and ports for it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::read_to_string;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -11,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// Not a Cargo target, so that `cargo install` never installs it.
 pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
-    include_str!("../../fixture/program.rs").hash(&mut hasher);
+    [include_str!("../../fixture/program.rs"), include_str!("../../fixture/server.rs")].hash(&mut hasher);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let program = folder.join(format!("fixture-{:x}", hasher.finish()));
     if !program.exists() {
@@ -31,11 +30,4 @@ pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let candidates = (0..1000).map(|_| 20_000 + (std::process::id() * 97 + TAKEN.fetch_add(1, Relaxed)) % 12_000);
     candidates.map(|port| port as u16).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
-}
-
-/// The pid of the `fixture serve` that answers on this port.
-pub fn served_by(port: u16) -> Option<i32> {
-    let stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    stream.set_read_timeout(Some(super::PATIENCE)).unwrap();
-    read_to_string(stream).ok()?.parse().ok()
 }

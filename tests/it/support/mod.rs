@@ -1,16 +1,22 @@
 //! Runs the real program in a scratch folder. Tests wait for conditions, never for a fixed time.
 
+mod bystander;
+pub mod client;
 mod fixture;
 mod process;
 mod procman;
 mod site;
 mod status;
+mod traffic;
 
-pub use fixture::{free_port, served_by};
+pub use bystander::Bystander;
+pub use client::served_by;
+pub use fixture::free_port;
 pub use nix::sys::signal::Signal::*;
 pub use process::Process;
 pub use procman::Procman;
 pub use site::Site;
+pub use traffic::{Traffic, wait_for_turn_at_load};
 
 use std::time::{Duration, Instant};
 

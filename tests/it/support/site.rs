@@ -9,7 +9,11 @@ use tempfile::TempDir;
 
 const LOG: &str = "procman.log";
 
-pub struct Site(TempDir);
+pub struct Site {
+    folder: TempDir,
+    /// The words that run procman.
+    procman: Vec<String>,
+}
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -21,7 +25,7 @@ pub struct Outcome {
 impl Site {
     /// `config` becomes `apps.toml`.
     pub fn new(config: &str) -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
+        let site = Self { folder: tempfile::tempdir().unwrap(), procman: vec![env!("CARGO_BIN_EXE_procman").into()] };
         site.write("apps.toml", config);
         site
     }
@@ -32,8 +36,14 @@ impl Site {
         self
     }
 
+    /// Runs procman by this command, which is split at spaces and must `exec` it.
+    pub fn with_procman(mut self, command: &str) -> Self {
+        self.procman = command.split(' ').map(String::from).collect();
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().canonicalize().unwrap().join(name)
+        self.folder.path().canonicalize().unwrap().join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -69,8 +79,8 @@ impl Site {
     /// Any program, set up so that a procman that it runs belongs to this site.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.0).env("PROCMAN_HOME", self.path("home")).stdin(Stdio::null());
-        for name in ["PROCMAN_CONFIG", "PROCMAN_LOG", "PYTHONUNBUFFERED", "PORT", "PWD"] {
+        command.current_dir(&self.folder).env("PROCMAN_HOME", self.path("home")).stdin(Stdio::null());
+        for name in ["PROCMAN_CONFIG", "PROCMAN_LOG", "PYTHONUNBUFFERED", "HOST", "PORT", "PWD"] {
             command.env_remove(name);
         }
         command
@@ -85,7 +95,7 @@ impl Site {
     pub fn foreground_after(&self, prelude: &str) -> Command {
         let log = File::options().append(true).create(true).open(self.path(LOG)).unwrap();
         let mut command = self.program("sh");
-        command.args(["-c", &format!("{prelude}; exec \"$0\" -c apps.toml"), env!("CARGO_BIN_EXE_procman")]);
+        command.args(["-c", &format!("{prelude}; exec \"$@\" -c apps.toml"), "sh"]).args(&self.procman);
         command.stdout(log.try_clone().unwrap()).stderr(log);
         command
     }
@@ -99,7 +109,8 @@ impl Site {
     #[track_caller]
     pub fn run(&self, args: &str) -> Outcome {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let mut command = self.program(env!("CARGO_BIN_EXE_procman"));
+        let mut command = self.program(&self.procman[0]);
+        command.args(&self.procman[1..]);
         command.args(args.split(' ')).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let code = Procman::unchecked(self, &mut command).wait().code();
         let [stdout, stderr] = [stdout, stderr].map(|file| fs::read_to_string(file).unwrap());
@@ -151,6 +162,16 @@ impl Site {
             let app = self.app(name);
             let pids: Vec<i32> = app.instances.iter().filter_map(|instance| instance.pid).collect();
             (pids.len() == app.wanted).then_some(pids)
+        })
+    }
+
+    /// Waits until the app has just this many instances, all ready, and returns their pids.
+    #[track_caller]
+    pub fn ready_pids(&self, name: &str, count: usize) -> Vec<i32> {
+        wait_for(&format!("{name} has {count} ready instances"), || {
+            let instances = self.app(name).instances;
+            let settled = instances.len() == count && instances.iter().all(|instance| instance.state == "running");
+            instances.iter().map(|instance| instance.pid).collect::<Option<_>>().filter(|_| settled)
         })
     }
 }

@@ -1,0 +1,8 @@
+//! Shared ports, tried with real servers. The script `tests/servers` installs them and runs these tests.
+
+mod channel;
+mod installed;
+mod load;
+mod node;
+mod privileges;
+mod wrk;
