@@ -7,6 +7,7 @@ mod instance;
 mod keeper;
 mod logs;
 mod node;
+mod observe;
 #[allow(unsafe_code)]
 mod os;
 pub mod plan;

@@ -1,7 +1,8 @@
 //! How a command fails.
 
-use crate::config::inert;
+use crate::config::{EditError, Problems, inert};
 use crate::logs::colour_is_wanted;
+use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -10,28 +11,77 @@ pub type Result<T = ExitCode> = std::result::Result<T, Error>;
 #[derive(Debug)]
 pub struct Error {
     message: String,
-    status: u8,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Failed,
+    HangUp,
+    Usage,
+    NoSupervisor,
 }
 
 impl Error {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: 1 }
+        Self { message: message.into(), kind: Kind::Failed }
+    }
+
+    pub fn hang_up(message: String) -> Self {
+        Self { message, kind: Kind::HangUp }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind: Kind::Usage }
     }
 
     pub fn no_supervisor(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: 3 }
+        Self { message: message.into(), kind: Kind::NoSupervisor }
+    }
+
+    pub fn unexpected_reply() -> Self {
+        Self::failed("the supervisor's answer does not fit the question; is it another release of procman?")
+    }
+
+    pub fn is_hang_up(&self) -> bool {
+        self.kind == Kind::HangUp
     }
 
     pub fn report(self) -> ExitCode {
         let label = if colour_is_wanted(&io::stderr()) { "\x1b[1;31merror:\x1b[0m" } else { "error:" };
+        let _ = writeln!(io::stderr(), "{label} {self}");
+        ExitCode::from(match self.kind {
+            Kind::Failed | Kind::HangUp => 1,
+            Kind::Usage => 2,
+            Kind::NoSupervisor => 3,
+        })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let message = self.message.strip_prefix("error: ").unwrap_or(&self.message);
-        let _ = writeln!(io::stderr(), "{label} {}", message.lines().map(inert).collect::<Vec<_>>().join("\n"));
-        ExitCode::from(self.status)
+        f.write_str(&message.lines().map(inert).collect::<Vec<_>>().join("\n"))
     }
 }
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::failed(crate::os::describe(&error))
+    }
+}
+
+impl From<Problems> for Error {
+    fn from(problems: Problems) -> Self {
+        Self::failed(problems.render(false))
+    }
+}
+
+impl From<EditError> for Error {
+    fn from(error: EditError) -> Self {
+        match error {
+            EditError::Invalid(problems) => problems.into(),
+            EditError::Other(message) => Self::failed(message),
+        }
     }
 }

@@ -2,40 +2,78 @@
 
 pub mod args;
 mod check;
+mod details;
+mod edit;
 mod error;
+mod exec;
+mod plan;
+mod progress;
 mod remote;
+mod start;
 mod status;
 mod supervise;
 
 use crate::control::Request;
 use args::{Cli, Command, Targets};
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use error::{Error, Result};
-use remote::Remote;
-use std::path::PathBuf;
+use progress::Progress;
+use remote::{FileChoice, Purpose, Remote};
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(Error::report)
+    run(Cli::try_parse().unwrap_or_else(|error| with_better_tip(error).exit())).unwrap_or_else(Error::report)
 }
 
 fn run(cli: Cli) -> Result {
-    let from_environment = || std::env::var_os("PROCMAN_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let file = cli.config.or_else(from_environment).unwrap_or("apps.toml".into());
-    let Some(command) = cli.command else { return supervise::in_foreground(&file) };
+    let file = FileChoice::new(cli.config);
+    let Some(command) = cli.command else { return supervise::file(&file.path, cli.background) };
     if !matches!(command, Command::Check(_)) {
         crate::os::signals::end_on_closed_pipe();
     }
+    let read = || Remote::find(&file, Purpose::Read);
+    let change = || Remote::find(&file, Purpose::Change);
     match command {
-        Command::Check(args) => Ok(check::run(&file, &args)),
-        Command::Status(args) => status::run(&Remote::find(&file)?, &args),
-        Command::Reload => Remote::find(&file)?.carry_out(&Request::Reload),
-        Command::Start(Targets { targets }) => Remote::find(&file)?.carry_out(&Request::Start { targets }),
-        Command::Stop(Targets { targets }) => Remote::find(&file)?.carry_out(&Request::Stop { targets }),
-        Command::Restart(Targets { targets }) => Remote::find(&file)?.carry_out(&Request::Restart { targets }),
+        Command::Start(args) => start::run(&file, args),
+        Command::Run(args) => supervise::script(args),
+        Command::Status(args) => status::run(&file, &args),
+        Command::Restart(Targets { targets }) => {
+            change()?.carry_out(&Request::Restart { targets: targets.clone() }, &targets)
+        }
+        Command::Stop(Targets { targets }) => {
+            change()?.carry_out(&Request::Stop { targets: targets.clone() }, &targets)
+        }
+        Command::Stopall => change()?.carry_out(&Request::Stop { targets: Vec::new() }, &[]),
+        Command::Scale { app, instances } => {
+            edit::scale(&change()?, &app, instances, Progress::Shown).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Delete(Targets { targets }) => edit::delete(&change()?, &targets),
+        Command::Check(args) => Ok(check::run(&file.path, &args)),
+        Command::Plan { json } => plan::run(&read()?, json),
+        Command::Reload => change()?.ask(&Request::Reload, Progress::Shown).map(|_| ExitCode::SUCCESS),
+        Command::Signal { signal, targets: Targets { targets } } => {
+            change()?.ask_quietly(&Request::Signal { signal, targets }).map(|_| ExitCode::SUCCESS)
+        }
+        Command::Exec { app, command } => exec::run(&change()?, app, &command),
         Command::Pid => {
-            println!("{}", Remote::find(&file)?.keeper()?);
+            println!("{}", read()?.keeper()?);
             Ok(ExitCode::SUCCESS)
         }
+        Command::Shutdown => change()?.shut_down(),
     }
+}
+
+/// A file where a command belongs is no misspelt command.
+fn with_better_tip(mut error: clap::Error) -> clap::Error {
+    let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string).unwrap_or_default();
+    if error.kind() == ErrorKind::InvalidSubcommand && word.contains('.') {
+        let tip = if word.ends_with(".toml") { format!("procman -c {word}") } else { format!("procman start {word}") };
+        error.remove(ContextKind::SuggestedSubcommand);
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![format!("try `{}`", crate::config::inert(&tip)).into()]),
+        );
+    }
+    error
 }

@@ -1,22 +1,90 @@
 //! Finding a file's supervisor and talking to it.
 
 use super::error::{Error, Result};
-use crate::config::inert;
-use crate::control::{Client, ClientError, Reply, Request, Trouble};
+use super::progress::{Display, Progress};
+use crate::config::{self, Mode};
+use crate::control::{Client, ClientError, Definition, Reply, Request, Trouble};
+use crate::reconcile::{Fleet, Selection};
+use crate::report::Status;
 use crate::store::{Home, Place, spelled_absolute};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+/// The file that `-c`, the environment or the default names.
+pub struct FileChoice {
+    pub path: PathBuf,
+    is_named: bool,
+}
+
+impl FileChoice {
+    pub fn new(argument: Option<PathBuf>) -> Self {
+        let named =
+            argument.or_else(|| std::env::var_os("PROCMAN_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from));
+        Self { is_named: named.is_some(), path: named.unwrap_or("apps.toml".into()) }
+    }
+}
+
+/// With no file in sight, a command may guess the supervisor only if it changes nothing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Read,
+    Change,
+}
+
+#[derive(Clone)]
 pub struct Remote {
     config: PathBuf,
     place: Place,
 }
 
 impl Remote {
-    pub fn find(file: &Path) -> Result<Self> {
+    pub fn of_file(file: &Path) -> Result<Self> {
         let config = spelled_absolute(file)?;
         Ok(Self { place: Home::find()?.place_of(&config), config })
+    }
+
+    /// The file's own, or with no file in sight, every supervisor of this user.
+    pub fn candidates(file: &FileChoice) -> Result<(Vec<Self>, bool)> {
+        let own = Self::of_file(&file.path)?;
+        if file.is_named || own.config.exists() || own.is_running() {
+            return Ok((vec![own], true));
+        }
+        let running = Home::find()?.places().filter(Place::is_locked);
+        let mut all: Vec<Self> = running.filter_map(|place| Some(Self { config: place.config()?, place })).collect();
+        all.sort_by(|a, b| a.config.cmp(&b.config));
+        if all.is_empty() {
+            return Err(Error::no_supervisor(
+                "no supervisor is running, and there is no apps.toml here\nBegin with `procman start SCRIPT`, or name a file with -c FILE.",
+            ));
+        }
+        Ok((all, false))
+    }
+
+    pub fn find(file: &FileChoice, purpose: Purpose) -> Result<Self> {
+        let (mut all, is_in_sight) = Self::candidates(file)?;
+        if is_in_sight || (purpose == Purpose::Read && all.len() == 1) {
+            return Ok(all.remove(0));
+        }
+        let choices =
+            all.iter().map(|remote| format!("\n  -c {}", shell_words::quote(&remote.config.to_string_lossy())));
+        Err(Error::failed(format!(
+            "there is no apps.toml here; say which supervisor you mean:{}",
+            choices.collect::<String>()
+        )))
+    }
+
+    pub fn config(&self) -> &Path {
+        &self.config
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.place.is_locked()
     }
 
     pub fn keeper(&self) -> Result<u32> {
@@ -24,20 +92,86 @@ impl Remote {
     }
 
     /// Returns the last reply.
-    pub fn ask(&self, request: &Request) -> Result<Reply> {
+    pub fn ask(&self, request: &Request, progress: Progress) -> Result<Reply> {
         let mut client = self.connect(request)?;
+        let display = Display::new(progress);
         loop {
             match client.next_reply().map_err(|error| self.explain(error))? {
                 Reply::Working => {}
-                Reply::Progress(event) => eprintln!("{}", inert(&event.to_string())),
+                Reply::Progress(event) => display.show(&event),
                 Reply::Failed(troubles) => return Err(Error::failed(describe(&troubles))),
                 reply => return Ok(reply),
             }
         }
     }
 
-    pub fn carry_out(&self, request: &Request) -> Result {
-        self.ask(request).map(|_| ExitCode::SUCCESS)
+    pub fn ask_quietly(&self, request: &Request) -> Result<Reply> {
+        self.ask(request, Progress::Quiet)
+    }
+
+    /// On a terminal it ends with the state of `targets`.
+    pub fn carry_out(&self, request: &Request, targets: &[String]) -> Result {
+        self.ask(request, Progress::Shown)?;
+        self.show_outcome(targets)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn show_outcome(&self, targets: &[String]) -> Result<()> {
+        if io::stdout().is_terminal() { super::status::print_brief(&self.status(targets)?) } else { Ok(()) }
+    }
+
+    pub fn status(&self, targets: &[String]) -> Result<Status> {
+        match self.ask_quietly(&Request::Status { targets: targets.into() })? {
+            Reply::Status(status) => Ok(status),
+            _ => Err(Error::unexpected_reply()),
+        }
+    }
+
+    /// From the supervisor, or with none, from the file.
+    pub fn definitions(&self, targets: &[String]) -> Result<Vec<Definition>> {
+        if !self.is_running() {
+            return self.definitions_in_file(targets);
+        }
+        match self.ask_quietly(&Request::Definitions { targets: targets.into() })? {
+            Reply::Definitions(definitions) => Ok(definitions),
+            _ => Err(Error::unexpected_reply()),
+        }
+    }
+
+    pub fn definitions_in_file(&self, targets: &[String]) -> Result<Vec<Definition>> {
+        let mut fleet = Fleet::default();
+        fleet.apply(&config::load(&self.config, Mode::Run)?.plan, false);
+        let define =
+            |Selection { number, index }| Some(Definition { number, index, app: fleet.service(number)?.app().clone() });
+        Ok(fleet.select(targets).map_err(Error::failed)?.into_iter().filter_map(define).collect())
+    }
+
+    /// For a request that takes one app, or one instance.
+    pub fn definition(&self, target: &str) -> Result<Definition> {
+        match <[Definition; 1]>::try_from(self.definitions(&[target.into()])?) {
+            Ok([only]) => Ok(only),
+            Err(several) => Err(Error::failed(format!("`{target}` stands for {} apps; name one", several.len()))),
+        }
+    }
+
+    pub fn shut_down(&self) -> Result {
+        self.keeper()?;
+        self.outlast(self.ask(&Request::Shutdown, Progress::Shown))
+    }
+
+    /// After a request that ends the supervisor, which may not get to say that it is done.
+    pub fn outlast(&self, reply: Result<Reply>) -> Result {
+        let began = Instant::now();
+        if reply.is_err() && self.is_running() && !reply.as_ref().is_err_and(Error::is_hang_up) {
+            return reply.map(|_| ExitCode::FAILURE);
+        }
+        while self.is_running() {
+            if began.elapsed() > Client::PATIENCE * 3 {
+                return Err(self.explain(ClientError::Silent));
+            }
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     /// A keeper's supervisor may be starting, or being replaced.
@@ -45,11 +179,11 @@ impl Remote {
         let began = Instant::now();
         loop {
             match Client::ask(self.place.path(), request) {
-                Err(ClientError::NotListening) if self.place.is_locked() => {
+                Err(ClientError::NotListening) if self.is_running() => {
                     if began.elapsed() > Client::PATIENCE {
                         return Err(self.explain(ClientError::Silent));
                     }
-                    std::thread::sleep(Duration::from_millis(2));
+                    std::thread::sleep(Duration::from_millis(1));
                 }
                 result => return result.map_err(|error| self.explain(error)),
             }
@@ -57,7 +191,10 @@ impl Remote {
     }
 
     fn absent(&self) -> Error {
-        Error::no_supervisor(format!("no supervisor is running for {}", self.config.display()))
+        Error::no_supervisor(format!(
+            "no supervisor is running for {}\n`procman start` starts one.",
+            self.config.display()
+        ))
     }
 
     fn explain(&self, error: ClientError) -> Error {
@@ -65,12 +202,12 @@ impl Remote {
         match error {
             ClientError::NotListening => self.absent(),
             ClientError::Silent => Error::failed(format!(
-                "{who} has not answered for {}s; it may be frozen or overloaded",
+                "{who} has not answered for {}s; it may be overloaded, frozen, or stopped by Ctrl-Z",
                 Client::PATIENCE.as_secs()
             )),
-            ClientError::HungUp if !self.place.is_locked() => self.absent(),
+            ClientError::HungUp if !self.is_running() => self.absent(),
             ClientError::HungUp => {
-                Error::failed(format!("{who} hung up before the outcome was known; see `procman status`"))
+                Error::hang_up(format!("{who} hung up before the outcome was known; see `procman status`"))
             }
             ClientError::Io(error) => Error::failed(format!("cannot talk to {who}: {}", crate::os::describe(&error))),
         }
@@ -80,7 +217,8 @@ impl Remote {
 fn describe(troubles: &[Trouble]) -> String {
     let describe_one = |Trouble { message, output }: &Trouble| {
         let heading = (!output.is_empty()).then(|| "Its last output:".into());
-        let lines = [message.clone()].into_iter().chain(heading).chain(output.iter().map(|line| format!("  | {line}")));
+        let lines =
+            [message.clone()].into_iter().chain(heading).chain(output.iter().map(|line| super::details::quote(line)));
         lines.collect::<Vec<_>>().join("\n")
     };
     troubles.iter().map(describe_one).collect::<Vec<_>>().join("\n")

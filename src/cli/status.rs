@@ -1,27 +1,66 @@
 //! `procman status`.
 
 use super::args::StatusArgs;
-use super::error::{Error, Result};
-use super::remote::Remote;
+use super::details;
+use super::error::Result;
+use super::remote::{FileChoice, Remote};
 use crate::config::inert;
-use crate::control::{Reply, Request};
 use crate::logs::colour_is_wanted;
-use crate::report::{AppStatus, InstanceStatus, StateName, Status, Timestamp, roughly};
-use comfy_table::{Attribute, Cell, CellAlignment, Color, ContentArrangement, Table};
+use crate::report::{AppStatus, InstanceStatus, StateName, Status, Timestamp, count, roughly};
+use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Table};
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-pub fn run(remote: &Remote, args: &StatusArgs) -> Result {
-    let Reply::Status(status) = remote.ask(&Request::Status)? else {
-        return Err(Error::failed("the supervisor answered with something other than its status"));
+/// After a command, more rows than this would push its own words off the screen.
+const MAX_BRIEF_ROWS: usize = 20;
+
+pub fn run(file: &FileChoice, args: &StatusArgs) -> Result {
+    let (remotes, is_in_sight) = Remote::candidates(file)?;
+    let mut statuses: Vec<Result<Status>> = remotes.iter().map(|remote| remote.status(&args.targets)).collect();
+    // Of several supervisors, only some need have the apps that were named.
+    if !args.targets.is_empty() && statuses.iter().any(Result::is_ok) {
+        statuses.retain(Result::is_ok);
+    }
+    let mut outcome = ExitCode::SUCCESS;
+    for (place, status) in statuses.into_iter().enumerate() {
+        let status = match status {
+            Ok(status) => status,
+            Err(error) => {
+                outcome = error.report();
+                continue;
+            }
+        };
+        let now = SystemTime::now().into();
+        let mut text = if args.json {
+            serde_json::to_string_pretty(&status).map_err(io::Error::from)?
+        } else {
+            render(&status, now)
+        };
+        if !args.json {
+            text.extend(status.apps.iter().filter_map(|app| Some(details::render(app, app.details.as_ref()?, now))));
+        }
+        if !args.json && !is_in_sight {
+            let gap = if place > 0 { "\n" } else { "" };
+            text = format!("{gap}{} (pid {})\n{text}", inert(&status.config.to_string_lossy()), status.pid);
+        }
+        io::stdout().write_all((text + "\n").as_bytes())?;
+        let down: Vec<&str> = status.apps.iter().filter(|app| app.down > 0).map(|app| app.name.as_str()).collect();
+        if args.check && !down.is_empty() {
+            outcome = super::Error::failed(format!("not up: {}", down.join(", "))).report();
+        }
+    }
+    Ok(outcome)
+}
+
+pub fn print_brief(status: &Status) -> Result<()> {
+    let instances = || status.apps.iter().flat_map(|app| &app.instances);
+    let running = instances().filter(|instance| instance.state == StateName::Running).count();
+    let text = match instances().count() {
+        ..=MAX_BRIEF_ROWS => render(status, SystemTime::now().into()),
+        all => format!("{running} of {} running", count(all as u64, "instance")),
     };
-    let text = match args.json {
-        true => serde_json::to_string_pretty(&status).map_err(io::Error::from)?,
-        false => render(&status, SystemTime::now().into()),
-    };
-    io::stdout().write_all((text + "\n").as_bytes())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 fn render(status: &Status, now: Timestamp) -> String {
@@ -45,7 +84,10 @@ fn render(status: &Status, now: Timestamp) -> String {
         );
     }
     for (column, heading) in table.column_iter_mut().zip(headings) {
-        column.set_padding((0, 2));
+        column.set_padding((0, if heading == "DETAIL" { 0 } else { 2 }));
+        if !["NAME", "DETAIL"].contains(&heading) {
+            column.set_constraint(ColumnConstraint::ContentWidth);
+        }
         if !["NAME", "STATE", "DETAIL"].contains(&heading) {
             column.set_cell_alignment(CellAlignment::Right);
         }

@@ -1,35 +1,65 @@
 //! Becoming the keeper.
 
+use super::args::RunArgs;
 use super::error::{Error, Result};
-use crate::store::{Home, Lock, LockError, spelled_absolute};
+use crate::config::{self, Sources};
+use crate::store::{Home, Lock, LockError, Place, spelled_absolute};
 use crate::supervisor::{self, Options};
 use crate::{keeper, os};
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-pub fn in_foreground(file: &Path) -> Result {
+pub fn file(file: &Path, is_background: bool) -> Result {
     let config = spelled_absolute(file)?;
     if let Err(error) = config.metadata() {
-        let cause = os::describe(&error);
-        return Err(Error::failed(format!("cannot read {}: {cause}\nName the file with -c FILE.", config.display())));
+        let (path, cause) = (config.display(), os::describe(&error));
+        return Err(Error::failed(format!(
+            "cannot read {path}: {cause}\nName the file with -c FILE, or begin with `procman start SCRIPT`."
+        )));
     }
+    keep(Home::find()?.place_of(&config), config, None, is_background)
+}
+
+pub fn script(RunArgs { options, mut command }: RunArgs) -> Result {
+    let sketch = super::start::sketch(command.remove(0), command, options)?;
+    // No such file exists. The name gives this supervisor a place, and other commands a `-c`.
+    let config = sketch.cwd.join(format!("procman-run-{}", std::process::id()));
+    let sources = config::sketch_sources(&config, &sketch)?;
+    if let Some(doubt) = config::resolve(&sources, None)?.plan.apps.iter().find_map(|app| app.doubt()) {
+        return Err(Error::failed(doubt));
+    }
+    let place = Home::find()?.place_of(&config);
+    let outcome = keep(place.clone(), config, Some(sources), false);
+    let _ = std::fs::remove_dir_all(place.path());
+    outcome
+}
+
+fn keep(place: Place, config: PathBuf, sources: Option<Sources>, is_background: bool) -> Result {
     if !os::proc::is_mounted() {
         return Err(Error::failed("procman needs /proc, mounted for its own pid namespace"));
     }
-    let place = Home::find()?.place_of(&config);
+    if is_background {
+        os::descriptors::close_inherited()?;
+    }
     let lock = Lock::acquire(&place, &config).map_err(|error| match error {
         LockError::Held(pid) => {
-            let pid = pid.map_or("unknown".into(), |pid| pid.to_string());
+            let (path, pid) = (config.display(), pid.map_or("unknown".into(), |pid| pid.to_string()));
             Error::failed(format!(
-                "procman already runs {}, with pid {pid}\nTo apply an edit, run `procman reload`.",
-                config.display()
+                "procman already runs {path}, with pid {pid}\nTo apply an edit, run `procman reload`."
             ))
         }
-        LockError::Io(error) => Error::failed(format!(
-            "cannot use {}: {}\nSet PROCMAN_HOME to a folder that you can write to.",
-            place.path().display(),
-            os::describe(&error)
-        )),
+        LockError::Io(error) => {
+            let (home, cause) = (place.path().parent().unwrap_or(place.path()).display(), os::describe(&error));
+            Error::failed(format!(
+                "cannot use {home} as procman's home: {cause}\nSet PROCMAN_HOME to a folder that you can write to."
+            ))
+        }
     })?;
-    let options = Options { config, place };
+    if is_background {
+        nix::unistd::setsid().map_err(std::io::Error::from)?;
+        // For what cannot go through the log, such as a panic.
+        nix::unistd::dup2_stderr(File::create(place.path().join("stderr"))?).map_err(std::io::Error::from)?;
+    }
+    let options = Options { config, place, sources, is_background };
     Ok(keeper::run(lock, |table, inheritance| supervisor::run(table, inheritance, &options))?.into())
 }

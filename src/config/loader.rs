@@ -22,6 +22,9 @@ pub struct Loader {
     machine: Machine,
     findings: Findings,
     env_files: EnvFiles,
+    allows_no_apps: bool,
+    /// The apps to read, if not all.
+    only: Option<HashSet<String>>,
 }
 
 /// What grows as files are read.
@@ -46,7 +49,21 @@ struct Main<'a> {
 
 impl Loader {
     pub fn new(mode: Mode) -> Self {
-        Self { machine: Machine::new(mode), findings: Findings::default(), env_files: EnvFiles::default() }
+        Self {
+            machine: Machine::new(mode),
+            findings: Findings::default(),
+            env_files: EnvFiles::default(),
+            allows_no_apps: false,
+            only: None,
+        }
+    }
+
+    pub fn allowing_no_apps(self) -> Self {
+        Self { allows_no_apps: true, ..self }
+    }
+
+    pub fn reading_only(self, only: Option<HashSet<String>>) -> Self {
+        Self { allows_no_apps: only.is_some(), only, ..self }
     }
 
     pub fn load(&self, path: &Path) -> Result<Loaded, Problems> {
@@ -80,7 +97,7 @@ impl Loader {
         }
 
         let Progress { mut plan, sources, .. } = progress;
-        if plan.apps.is_empty() && !self.findings.has_errors() {
+        if plan.apps.is_empty() && !self.allows_no_apps && !self.findings.has_errors() {
             let cause = if source.text.trim().is_empty() { "the file is empty" } else { "the file has no apps" };
             self.findings.error(document.file.whole(), fault(cause, suggest::APP_TABLE));
         }
@@ -131,7 +148,7 @@ impl Loader {
     fn settings(&self, fields: &Fields, folder: &Path) -> Settings {
         let reader = Reader::new(fields, None, &self.machine, &self.findings);
         let path = |name| Some(folder.join(reader.path(&reader.field(name)?)?.value));
-        Settings { pid_file: path("pid_file") }
+        Settings { pid_file: path("pid_file"), log_file: path("log_file") }
     }
 
     /// The file's apps, then those of its includes.
@@ -169,7 +186,8 @@ impl Loader {
                 if apps.value.is_array() { "apps are named tables, not a list" } else { "`apps` is not a table" };
             return self.findings.error(apps.place, fault(cause, suggest::APP_TABLE));
         };
-        let read = members.iter().filter_map(|member| app::read(member, context, &mut progress.claims));
+        let wanted = members.iter().filter(|member| self.only.as_ref().is_none_or(|only| only.contains(member.name)));
+        let read = wanted.filter_map(|member| app::read(member, context, &mut progress.claims));
         progress.plan.apps.extend(read.map(Arc::new));
     }
 

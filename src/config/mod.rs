@@ -6,6 +6,7 @@ mod account;
 mod app;
 mod claims;
 mod command;
+mod edit;
 mod env_file;
 mod environment;
 mod expand;
@@ -29,12 +30,14 @@ mod tests;
 mod values;
 mod variables;
 
+pub use edit::{EditError, Edited, edit, sketch_sources};
 pub use findings::inert;
 pub use problems::{Excerpt, Problem, Problems, Severity};
 pub use sources::Sources;
 
 use crate::plan::Plan;
 use loader::Loader;
+use std::collections::HashSet;
 use std::path::Path;
 
 /// What to do about things that the file needs from this machine.
@@ -61,6 +64,7 @@ pub fn load(path: &Path, mode: Mode) -> Result<Loaded, Problems> {
 }
 
 /// Builds the plan again from texts read earlier, with env files, users and symlinks as they are now.
-pub fn resolve(sources: &Sources) -> Result<Loaded, Problems> {
-    Loader::new(Mode::Run).replay(sources)
+/// `only` names the apps that are wanted, if not all are.
+pub fn resolve(sources: &Sources, only: Option<HashSet<String>>) -> Result<Loaded, Problems> {
+    Loader::new(Mode::Run).reading_only(only).replay(sources)
 }

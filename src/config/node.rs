@@ -1,18 +1,14 @@
 //! Whether the process that procman starts is Node itself, running the app.
 
 use super::program::Finder;
-use crate::plan::{Command, Launch, Template};
+use crate::plan::{Launch, Template};
 use std::path::Path;
 
 /// With these, Node runs the app in a child.
 const DELEGATING_OPTIONS: [&str; 4] = ["--watch", "--watch-path", "--run", "--test"];
 
 pub fn is_started_directly(launch: &Launch, finder: &Finder) -> bool {
-    let command: Vec<&str> = match &launch.command {
-        Command::Words(words) => words.iter().map(Template::as_marked).collect(),
-        Command::Shell { tail, .. } => tail.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect(),
-    };
-    let words: Vec<&str> = launch.interpreter.iter().map(Template::as_marked).chain(command).collect();
+    let words: Vec<&str> = launch.interpreter.iter().map(Template::as_marked).chain(launch.words()).collect();
     let Some((program, rest)) = words.split_first() else { return false };
     if is_node(program) {
         let mut options = rest.iter().take_while(|word| word.starts_with('-'));

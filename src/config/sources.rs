@@ -29,6 +29,11 @@ pub struct Source {
 }
 
 impl Sources {
+    /// As if the file at `path` held `text`.
+    pub fn of_text(path: &Path, text: &str) -> Self {
+        Self { files: vec![Source { path: path.into(), name: path.display().to_string(), text: text.into() }] }
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(|source| source.path.as_path())
     }

@@ -1,16 +1,46 @@
 //! What is said over the socket.
 
+use crate::plan::{App, Change, Edit, Signal};
 use crate::report::{Event, Status};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
+/// No targets means every app.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "request", rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 pub enum Request {
-    Status,
+    /// Apps that are named come with their details.
+    Status {
+        targets: Vec<String>,
+    },
+    Definitions {
+        targets: Vec<String>,
+    },
+    /// The variables that an instance gets.
+    Variables {
+        target: String,
+    },
+    Plan,
     Reload,
-    Start { targets: Vec<String> },
-    Stop { targets: Vec<String> },
-    Restart { targets: Vec<String> },
+    /// Changes the file, then reloads it.
+    Edit(Edit),
+    /// Without targets it leaves out apps whose `autostart` is off. `is_first` says that the
+    /// supervisor was started for this command, so what has ended already is not run again.
+    Start {
+        targets: Vec<String>,
+        is_first: bool,
+    },
+    Stop {
+        targets: Vec<String>,
+    },
+    Restart {
+        targets: Vec<String>,
+    },
+    Signal {
+        signal: Signal,
+        targets: Vec<String>,
+    },
+    Shutdown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,8 +50,21 @@ pub enum Reply {
     Working,
     Progress(Event),
     Status(Status),
-    Done,
+    Definitions(Vec<Definition>),
+    /// Each as `NAME=value`.
+    Variables(Vec<Vec<u8>>),
+    Plan(Vec<Change>),
+    /// With the app that an edit was about.
+    Done(Option<String>),
     Failed(Vec<Trouble>),
+}
+
+/// An app that a target names, or one of its instances.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub number: u32,
+    pub index: Option<u32>,
+    pub app: Arc<App>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use crate::os::credentials::Credentials;
 use crate::os::spawn::{Capturing, Failure, Program, Spawned, Spawner, Step};
 use crate::os::table::Record;
-use crate::plan::{App, KEPT_VARIABLES, RESOURCES};
+use crate::plan::{App, KEPT_VARIABLES};
 use nix::errno::Errno;
 use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::BorrowedFd;
@@ -113,8 +113,6 @@ impl Recipe {
                 None => strings.push(variable),
             }
         }
-        let resource =
-            |name: &str| RESOURCES.iter().find(|(known, _)| *known == name).expect("the loader checks names").1;
         let account = launch.account.as_ref();
         let program = Program {
             cwd: strings[0],
@@ -127,13 +125,19 @@ impl Recipe {
                 groups: &account.groups,
             }),
             umask: launch.umask,
-            limits: &launch.limits.iter().map(|limit| (resource(&limit.name), limit.value)).collect::<Vec<_>>(),
+            limits: &launch.limits.iter().map(|limit| (limit.resource(), limit.value)).collect::<Vec<_>>(),
             descriptors,
             capturing: extras.capturing,
             has_listen_pid: extras.has_listen_pid,
         };
         spawner.spawn(record, &program).map_err(|failure| explain(failure, app, self.index, &program))
     }
+}
+
+/// `NAME=value`, as an instance gets them, but for those that are about its descriptors.
+pub fn variables(app: &App, index: u32) -> Vec<Vec<u8>> {
+    let recipe = Recipe::new(app, index);
+    recipe.strings(app)[1 + recipe.argument_count..].iter().map(|variable| variable.to_bytes().into()).collect()
 }
 
 fn value_of<'a>(env: &[&'a CStr], name: &str) -> Option<&'a [u8]> {

@@ -291,7 +291,11 @@ impl Step<'_> {
     fn ended_by_itself(&mut self, life: &mut Life, exit: Exit, succeeded: bool) -> State {
         let policy = &self.app.restart;
         life.history.last_exit = Some(exit.clone());
-        self.tell(if succeeded { Happening::Exit { exit } } else { Happening::Crash { exit } });
+        self.tell(if succeeded {
+            Happening::Exit { exit }
+        } else {
+            Happening::Crash { exit, is_repeat: life.setbacks > 0 && life.bad_streak > 0 }
+        });
         let restarts = policy.when == Restart::Always || (policy.when == Restart::OnFailure && !succeeded);
         life.setbacks += u32::from(restarts || !succeeded);
         if life.stop_reason.is_some() {

@@ -9,6 +9,7 @@ mod mailbox;
 mod tests;
 mod thread;
 
+pub use launch::variables;
 pub use mailbox::Mailbox;
 pub use thread::{Report, Start, Surroundings, spawn, stage_of};
 

@@ -64,6 +64,11 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// For procman's own files.
+    pub fn own(rotation: Rotation) -> Self {
+        Self { rotation, account: None, is_private: true, shown: None }
+    }
+
     fn guard<T>(&self, path: &Path, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         match &self.account {
             Some(Account { uid, gid, groups, .. }) => Credentials { uid: *uid, gid: *gid, groups }.guard(path, work),

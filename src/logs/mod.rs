@@ -18,3 +18,4 @@ pub use file::Target;
 pub use format::{Stream, colour_is_wanted};
 pub use outlet::{Defaults, Outlet};
 pub use pump::Logs;
+pub use sink::OwnFile;

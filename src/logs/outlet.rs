@@ -10,9 +10,12 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 /// What happens to output for which the file names no path.
+#[derive(Clone, Default)]
 pub struct Defaults {
     pub folder: Option<PathBuf>,
     pub console: bool,
+    /// Where `/dev/stdout` and `/dev/stderr` lead while there is no console.
+    pub instead_of_console: Option<PathBuf>,
 }
 
 impl Defaults {
@@ -27,7 +30,10 @@ impl Defaults {
             |account, is_private, shown| Arc::new(Terms { rotation: logs.rotation, account, is_private, shown });
         let named = logs.stderr.as_ref().filter(|_| stream == Stream::Stderr).or(logs.stdout.as_ref());
         if let Some(path) = named {
-            let target = Target::named(&path.render(app.identity(index)));
+            let target = match (Target::named(&path.render(app.identity(index))), &self.instead_of_console) {
+                (Target::Stdout | Target::Stderr, Some(file)) => Target::Path(file.clone()),
+                (target, _) => target,
+            };
             let format = logs.format.unwrap_or(LogFormat::Raw);
             let shown = app.remarks.is_some().then(|| app.show_path(path, index).into());
             return vec![Destination { target, format, terms: terms(app.launch.account.clone(), false, shown) }];

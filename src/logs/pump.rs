@@ -104,19 +104,27 @@ impl Logs {
     }
 
     /// A pipe for procman's own lines, so that writing one never blocks. A full pipe drops them.
-    pub fn own_pipe(&self, target: Target, rotation: Rotation) -> io::Result<std::fs::File> {
+    pub fn own_pipe(&self, target: Target, rotation: Rotation) -> io::Result<(std::fs::File, Arc<Outlet>)> {
         use nix::fcntl::{FcntlArg, OFlag, fcntl};
         let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         let _ = fcntl(&reader, FcntlArg::F_SETPIPE_SZ(1 << 20));
-        let terms = Arc::new(Terms { rotation, account: None, is_private: true, shown: None });
-        let route = self.0.route(vec![Destination { target, format: LogFormat::Raw, terms }]);
-        self.0.watch(
-            Box::new(reader),
-            Stream::Stdout,
-            Arc::new(Outlet::new("", 0, 0, [route.clone(), route])),
-            None,
-        )?;
-        Ok(writer.into())
+        let outlet = Arc::new(Outlet::new("", 0, 0, self.own_routes(target, rotation)));
+        self.0.watch(Box::new(reader), Stream::Stdout, outlet.clone(), None)?;
+        Ok((writer.into(), outlet))
+    }
+
+    pub fn redirect_own(&self, outlet: &Outlet, target: Target, rotation: Rotation) {
+        outlet.set_routes(self.own_routes(target, rotation));
+    }
+
+    fn own_routes(&self, target: Target, rotation: Rotation) -> [Route; 2] {
+        let route =
+            self.0.route(vec![Destination { target, format: LogFormat::Raw, terms: Terms::own(rotation).into() }]);
+        [route.clone(), route]
+    }
+
+    pub fn defaults(&self) -> &'static Defaults {
+        &self.0.defaults
     }
 
     /// `owner` may open them again, as a program that logs to `/dev/stdout` does.

@@ -21,6 +21,19 @@ pub struct Sink {
     trouble: Mutex<Option<Trouble>>,
 }
 
+/// A rotated file of procman's own, for a thread that may block on it.
+pub struct OwnFile(Sink);
+
+impl OwnFile {
+    pub fn new(path: std::path::PathBuf, rotation: crate::plan::Rotation) -> Self {
+        Self(Sink::new(Target::Path(path), Terms::own(rotation).into()))
+    }
+
+    pub fn append(&mut self, lines: &[u8]) {
+        self.0.write(0, lines);
+    }
+}
+
 pub enum Job {
     Read(Arc<Source>),
     /// Opens the destination before there is anything to write.

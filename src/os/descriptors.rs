@@ -110,6 +110,13 @@ pub fn prepare(table: &Table) -> io::Result<()> {
     Ok(())
 }
 
+/// For a process that has just begun and leaves for the background: whoever waits for the end of a
+/// pipe that it inherited would wait for ever.
+pub fn close_inherited() -> io::Result<()> {
+    open_descriptors()?.into_iter().filter(|&fd| fd > libc::STDERR_FILENO).for_each(|fd| _ = nix::unistd::close(fd));
+    Ok(())
+}
+
 /// For the keeper, while there is no supervisor. Returns what stays open.
 pub(super) fn close_unkept(table: &Table) -> io::Result<Vec<RawFd>> {
     let (kept, unkept): (Vec<_>, Vec<_>) =

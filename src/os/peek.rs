@@ -79,6 +79,10 @@ pub fn descriptor_flags(pid: i32, fd: RawFd) -> Option<OFlag> {
     i32::from_str_radix(&field(pid, &format!("fdinfo/{fd}"), "flags:")?, 8).ok().map(OFlag::from_bits_retain)
 }
 
+pub fn cannot_gain_privileges(pid: i32) -> bool {
+    field(pid, "status", "NoNewPrivs:").is_some_and(|value| value == "1")
+}
+
 /// A copy of a thread's descriptor, where the system allows one.
 pub fn copy_descriptor(thread: i32, fd: RawFd) -> Option<OwnedFd> {
     let pidfd = super::tree::open_pidfd(field(thread, "status", "Tgid:")?.parse().ok()?)?;

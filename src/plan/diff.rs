@@ -1,8 +1,9 @@
 //! What differs between two definitions of an app, by the file's key names. It never holds a value.
 
-use super::{App, Template};
+use super::{App, Settings, Template};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
@@ -12,6 +13,44 @@ pub struct Difference {
     pub policy: Vec<String>,
     /// The old and the new count.
     pub instances: Option<(u32, u32)>,
+}
+
+/// What a reload does to one app, or to the settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Change {
+    Add {
+        app: String,
+        instances: u32,
+        starts: bool,
+    },
+    Remove {
+        app: String,
+    },
+    /// `refusal` says why the edit will not be tried.
+    Edit {
+        app: String,
+        difference: Difference,
+        refusal: Option<String>,
+    },
+    Settings {
+        keys: Vec<String>,
+    },
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Add { app, .. } => write!(f, "{app} added"),
+            Self::Settings { keys } => write!(f, "[procman] changed ({})", keys.join(", ")),
+            Self::Remove { app } => write!(f, "{app} removed"),
+            Self::Edit { app, difference: Difference { launch, policy, instances }, .. } => {
+                let instances = instances.map(|(old, new)| format!("instances {old} to {new}"));
+                let keys: Vec<&str> = launch.iter().chain(policy).chain(&instances).map(String::as_str).collect();
+                write!(f, "{app} changed ({})", keys.join(", "))
+            }
+        }
+    }
 }
 
 /// Names the keys whose fields differ.
@@ -73,6 +112,13 @@ impl Difference {
 
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+}
+
+impl Settings {
+    pub fn change_to(&self, new: &Self) -> Option<Change> {
+        let keys: Vec<String> = differing!(self, new, "pid_file": pid_file, "log_file": log_file).collect();
+        (!keys.is_empty()).then_some(Change::Settings { keys })
     }
 }
 

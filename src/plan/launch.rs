@@ -47,6 +47,14 @@ impl Default for Command {
 }
 
 impl Launch {
+    /// The command's words, as far as they can be told without a shell.
+    pub fn words(&self) -> Vec<&str> {
+        match &self.command {
+            Command::Words(words) => words.iter().map(Template::as_marked).collect(),
+            Command::Shell { tail, .. } => tail.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect(),
+        }
+    }
+
     /// Whether any socket that it listens on may be procman's.
     pub fn shares_ports(&self) -> bool {
         self.node == Some(Node::Handover) || self.port.as_ref().is_some_and(Port::is_held)
@@ -80,6 +88,12 @@ pub struct Limit {
     pub name: String,
     /// The soft limit, and the hard one where that has to rise. `u64::MAX` is unlimited.
     pub value: u64,
+}
+
+impl Limit {
+    pub fn resource(&self) -> Resource {
+        RESOURCES.iter().find(|(name, _)| *name == self.name).expect("the loader checks names").1
+    }
 }
 
 /// The limits that a file may set. `locks` is missing because procman marks process trees with it.

@@ -1,6 +1,7 @@
 //! What should run, checked and resolved. Pure.
 
 mod diff;
+mod edit;
 mod launch;
 mod policy;
 mod signal;
@@ -8,7 +9,8 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-pub use diff::Difference;
+pub use diff::{Change, Difference};
+pub use edit::{Edit, Instances, Sketch};
 pub use launch::*;
 pub use policy::*;
 pub use signal::Signal;
@@ -16,7 +18,7 @@ pub use template::{Identity, Template};
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The most instances that one file may ask for, over all its apps.
@@ -43,6 +45,7 @@ impl PartialEq for Plan {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub pid_file: Option<PathBuf>,
+    pub log_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +76,15 @@ pub struct Remarks {
 }
 
 impl App {
+    /// Whether its program, or the file that it hands to one, is `script` or ends with it.
+    pub fn runs_script(&self, script: &Path) -> bool {
+        let script = script.strip_prefix(".").unwrap_or(script);
+        let files = self.launch.words().into_iter().take(2).filter(|word| word.contains(['.', '/']));
+        files
+            .map(|word| Path::new(self.launch.cwd.as_marked()).join(word))
+            .any(|file| file.ends_with(script) && script.file_name().is_some())
+    }
+
     pub fn doubt(&self) -> Option<&String> {
         self.remarks.as_ref()?.doubt.as_ref()
     }

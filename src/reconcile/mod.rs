@@ -13,11 +13,10 @@ mod tests;
 pub use service::Service;
 pub use slot::Unit;
 
-use crate::plan::{App, Difference, Plan};
+use crate::plan::{App, Change, Plan};
 use crate::report::{Happening, Life, Moment, UnitId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt;
 use std::sync::Arc;
 
 /// An app's number in `status`.
@@ -62,27 +61,13 @@ pub struct Selection {
     pub index: Option<u32>,
 }
 
-/// What a reload does to one app.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
-pub enum Change {
-    Add { app: String, instances: u32, starts: bool },
-    Remove { app: String },
-    Edit { app: String, difference: Difference },
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Add { app, .. } => write!(f, "{app} added"),
-            Self::Remove { app } => write!(f, "{app} removed"),
-            Self::Edit { app, difference: Difference { launch, policy, instances } } => {
-                let instances = instances.map(|(old, new)| format!("instances {old} to {new}"));
-                let keys: Vec<&str> = launch.iter().chain(policy).chain(&instances).map(String::as_str).collect();
-                write!(f, "{app} changed ({})", keys.join(", "))
-            }
-        }
-    }
+/// How a `start` was asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Starting {
+    /// The supervisor was started for it, so what has ended already is its outcome, and is not run again.
+    pub is_first: bool,
+    /// Otherwise it leaves out apps whose `autostart` is off.
+    pub is_by_name: bool,
 }
 
 #[derive(Debug, Default)]
@@ -124,7 +109,8 @@ impl Fleet {
             None => Some(Change::Add { app: app.name.clone(), instances: app.instances, starts: app.autostart }),
             Some(service) => {
                 let difference = service.difference_to(app);
-                (!difference.is_empty()).then(|| Change::Edit { app: app.name.clone(), difference })
+                let refusal = service.refusal(app, !difference.launch.is_empty()).cloned();
+                (!difference.is_empty()).then(|| Change::Edit { app: app.name.clone(), difference, refusal })
             }
         };
         let removed = self.services().filter(|service| !service.is_removed() && !planned.contains(service.name()));
@@ -143,7 +129,10 @@ impl Fleet {
         }
         let carry_out = |change: Change| {
             let (Change::Add { app: name, .. } | Change::Remove { app: name } | Change::Edit { app: name, .. }) =
-                &change;
+                &change
+            else {
+                return None;
+            };
             if !self.numbers.contains_key(name) {
                 let number = self.pending.counters.next_number;
                 self.pending.counters.next_number += 1;
@@ -154,9 +143,9 @@ impl Fleet {
                 Some(&app) => service.reload(app.clone(), is_reload, decisions),
                 None => service.remove(),
             });
-            (number, change)
+            Some((number, change))
         };
-        let changes: Vec<_> = changes.into_iter().map(carry_out).collect();
+        let changes: Vec<_> = changes.into_iter().filter_map(carry_out).collect();
         let changed: HashSet<Number> = changes.iter().map(|&(number, _)| number).collect();
         let unchanged = self.services.values().filter(|service| !changed.contains(&service.number()));
         self.pending.failures.extend(unchanged.filter_map(|service| service.standing_failure()));
@@ -168,8 +157,8 @@ impl Fleet {
     }
 
     /// `app` is the definition, read afresh.
-    pub fn start(&mut self, selection: Selection, app: Option<Arc<App>>) {
-        self.edit(selection.number, |service, decisions| service.start(selection.index, app, decisions));
+    pub fn start(&mut self, selection: Selection, app: Option<Arc<App>>, starting: Starting) {
+        self.edit(selection.number, |service, decisions| service.start(selection.index, app, starting, decisions));
     }
 
     pub fn stop(&mut self, selection: Selection) {

@@ -2,7 +2,7 @@
 
 use super::rollout::Rollout;
 use super::slot::{Hold, Release, Slot, Trial, Unit};
-use super::{Decisions, Failure, Number, Order};
+use super::{Decisions, Failure, Number, Order, Starting};
 use crate::plan::{App, Difference};
 use crate::report::{Happening, Life, Moment, UnitId};
 use serde::{Deserialize, Serialize};
@@ -182,14 +182,37 @@ impl Service {
         self.begin_rollout(cause.into(), decisions);
     }
 
-    pub(super) fn start(&mut self, index: Option<u32>, app: Option<Arc<App>>, decisions: &mut Decisions) {
+    pub(super) fn start(
+        &mut self,
+        index: Option<u32>,
+        app: Option<Arc<App>>,
+        starting: Starting,
+        decisions: &mut Decisions,
+    ) {
+        if !starting.is_by_name && !self.app().autostart {
+            return;
+        }
         if let Some(app) = app.filter(|app| self.rejection.is_none() && app.launch != self.app().launch) {
             self.reload(app, false, decisions);
         }
         self.set_hold(index, |_| None);
-        for unit in self.chosen(index).filter_map(|slot| slot.unit.as_mut()).filter(|unit| !unit.is_healthy()) {
+        if starting.is_first {
+            let units = self.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.unit.as_ref()?)));
+            return decisions.failures.extend(units.filter_map(|(index, unit)| self.verdict(index, unit)));
+        }
+        for unit in self
+            .chosen(index)
+            .filter_map(|slot| slot.unit.as_mut())
+            .filter(|unit| !unit.is_healthy() && !unit.life.is_overdue())
+        {
             unit.dismiss("started by hand", decisions);
         }
+        // It may be on its way up, and the command is to wait for that.
+        let is_unproven = |unit: &&mut Unit| unit.dismissal.is_none() && unit.life.ready_at().is_none();
+        self.chosen(index)
+            .filter_map(|slot| slot.unit.as_mut())
+            .filter(is_unproven)
+            .for_each(|unit| _ = unit.trial.get_or_insert(Trial::Start));
     }
 
     pub(super) fn hold(&mut self, index: Option<u32>) {
@@ -261,11 +284,14 @@ impl Service {
         self.deadline = Some(self.deadline.map_or(moment, |earlier| earlier.min(moment)));
     }
 
+    /// A definition that is known not to launch is refused while it could cost a healthy instance.
+    pub(super) fn refusal<'a>(&self, app: &'a App, replaces: bool) -> Option<&'a String> {
+        app.launch.obstacle.as_ref().or(app.doubt()).filter(|_| replaces && self.units().any(Unit::is_healthy))
+    }
+
     /// Makes `app` the current definition. Units that it launches alike take on its policy.
-    /// One that is known not to launch is refused while it could cost a healthy instance.
     fn adopt(&mut self, app: Arc<App>, replaces: bool, decisions: &mut Decisions) -> bool {
-        let obstacle = app.launch.obstacle.as_ref().or(app.doubt()).filter(|_| replaces);
-        if let Some(obstacle) = obstacle.filter(|_| self.units().any(Unit::is_healthy)) {
+        if let Some(obstacle) = self.refusal(&app, replaces) {
             let cause = format!("{} is left as it was: {obstacle}", self.name());
             self.rejection = Some(cause.clone());
             decisions.happenings.push((self.name().into(), Happening::RolloutFailed { cause: cause.clone() }));

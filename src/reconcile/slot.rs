@@ -1,7 +1,7 @@
 //! One instance number of an app, and the lives that fill it.
 
 use super::{Decisions, Order};
-use crate::report::{Exit, History, Life, State, UnitId};
+use crate::report::{Exit, History, Life, Rest, State, UnitId};
 use serde::{Deserialize, Serialize};
 
 /// Tells apart the definitions of one app that differ in what is launched.
@@ -81,6 +81,12 @@ impl Slot {
 
     pub(super) fn units_mut(&mut self) -> impl Iterator<Item = &mut Unit> {
         self.unit.iter_mut().chain(self.outgoing.as_deref_mut())
+    }
+
+    /// Whether something in it is ready, or has finished as it should.
+    pub fn is_up(&self) -> bool {
+        let has_succeeded = |life: &Life| life.state == State::Stopped(Rest::Ended) && life.setbacks == 0;
+        self.units().any(|unit| unit.life.ready_at().is_some() || has_succeeded(&unit.life))
     }
 
     pub fn last_exit(&self) -> Option<&Exit> {

@@ -4,7 +4,11 @@ use super::{Fleet, Selection, Service};
 use std::collections::BTreeSet;
 
 impl Fleet {
+    /// No targets means every app, even one that is on its way out.
     pub fn select(&self, targets: &[String]) -> Result<BTreeSet<Selection>, String> {
+        if targets.is_empty() {
+            return Ok(self.services().map(|service| Selection { number: service.number(), index: None }).collect());
+        }
         targets.iter().try_fold(BTreeSet::new(), |mut all, target| {
             all.extend(self.select_one(target)?);
             Ok(all)
@@ -31,7 +35,10 @@ impl Fleet {
         let pattern = glob::Pattern::new(if target == "all" { "*" } else { target }).ok();
         let matching =
             present().filter(|service| pattern.as_ref().is_some_and(|pattern| pattern.matches(service.name())));
-        let matching: Vec<Selection> = matching.map(whole).collect();
+        let mut matching: Vec<Selection> = matching.map(whole).collect();
+        if matching.is_empty() {
+            matching.extend(present().filter(|service| service.app().runs_script(target.as_ref())).map(whole));
+        }
         if !matching.is_empty() {
             return Ok(matching);
         }

@@ -12,6 +12,15 @@ pub struct Event {
     pub instance: Option<u32>,
     #[serde(flatten)]
     pub what: Happening,
+    /// The last lines before a crash.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<String>,
+}
+
+impl Event {
+    pub fn new(time: Timestamp, app: Option<String>, instance: Option<u32>, what: Happening) -> Self {
+        Self { time, app, instance, what, output: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,8 +37,10 @@ pub enum Happening {
     Exit {
         exit: Exit,
     },
+    /// `is_repeat` says that there has been no good run since the last crash.
     Crash {
         exit: Exit,
+        is_repeat: bool,
     },
     Backoff {
         milliseconds: u64,
@@ -84,7 +95,7 @@ impl fmt::Display for Happening {
             Self::Start { pid } => write!(f, "started, pid {pid}"),
             Self::NotReady { cause } => f.write_str(cause),
             Self::Ready => write!(f, "ready"),
-            Self::Exit { exit } | Self::Crash { exit } => exit.fmt(f),
+            Self::Exit { exit } | Self::Crash { exit, .. } => exit.fmt(f),
             Self::Backoff { milliseconds } => {
                 write!(f, "next try in {}", roughly(Duration::from_millis(*milliseconds)))
             }

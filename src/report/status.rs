@@ -32,7 +32,32 @@ pub struct AppStatus {
     pub wanted: u32,
     /// Such as that it differs from the file, or that its log cannot be written.
     pub notes: Vec<String>,
+    /// How many of those that are wanted are neither ready nor finished.
+    pub down: u32,
     pub instances: Vec<InstanceStatus>,
+    /// For apps that were named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<Details>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    pub command: String,
+    pub cwd: String,
+    pub user: Option<String>,
+    pub port: Option<String>,
+    pub logs: Vec<String>,
+    /// The latest first.
+    pub recent_exits: Vec<PastExit>,
+    /// The one that began its latest trouble.
+    pub first_crash: Option<PastExit>,
+    pub output_before_first_crash: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PastExit {
+    pub index: u32,
+    pub exit: Exit,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,10 @@ use nix::unistd::{AccessFlags, User, access, geteuid};
 use std::env;
 use std::fs::{self, DirBuilder};
 use std::io;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 
 pub struct Home(PathBuf);
@@ -37,8 +39,11 @@ impl Home {
         if own.is_locked() {
             return own;
         }
-        let mut linked: Vec<Place> =
-            self.places().filter(|place| place.config().is_some_and(|path| resolve(&path) == real)).collect();
+        let mut linked: Vec<Place> = self
+            .places()
+            .chain(places_with_beacons().into_iter().filter(Place::is_locked))
+            .filter(|place| place.config().is_some_and(|path| resolve(&path) == real))
+            .collect();
         linked.sort_by_cached_key(|place| (place.is_locked(), *place == own));
         linked.pop().unwrap_or(own)
     }
@@ -60,6 +65,18 @@ impl Place {
 
     pub fn logs(&self) -> PathBuf {
         self.0.join("logs")
+    }
+
+    pub fn events(&self) -> PathBuf {
+        self.0.join("events.jsonl")
+    }
+
+    /// A socket that only bears this folder's name, so that a command whose environment leads to
+    /// another home, as cron's may, still finds it.
+    pub(super) fn beacon(&self) -> io::Result<UnixDatagram> {
+        UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(
+            [beacon_prefix().as_bytes(), self.0.as_os_str().as_bytes()].concat(),
+        )?)
     }
 
     pub(super) fn lock_file(&self) -> PathBuf {
@@ -84,6 +101,23 @@ impl Place {
         std::os::unix::fs::symlink(config, &draft)?;
         fs::rename(draft, link)
     }
+}
+
+fn beacon_prefix() -> String {
+    format!("procman:{}:", geteuid())
+}
+
+/// Anyone can make a beacon, so only folders of this user's count.
+fn places_with_beacons() -> Vec<Place> {
+    let (sockets, marker) = (fs::read("/proc/net/unix").unwrap_or_default(), format!(" @{}", beacon_prefix()));
+    let sockets = String::from_utf8_lossy(&sockets);
+    let places = sockets.lines().filter_map(|line| Some(Place(line.split_once(&marker)?.1.into())));
+    places
+        .filter(|place| {
+            fs::symlink_metadata(&place.0)
+                .is_ok_and(|meta| meta.uid() == geteuid().as_raw() && meta.mode() & 0o077 == 0)
+        })
+        .collect()
 }
 
 /// Like `std::path::absolute`, but keeps the symlinks through which the shell reached this folder.

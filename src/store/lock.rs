@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub struct Lock {
     file: File,
+    _beacon: Option<std::os::unix::net::UnixDatagram>,
     family: Family,
     was_abandoned: bool,
 }
@@ -66,7 +67,7 @@ impl Lock {
         let holder = serde_json::to_string(&Holder { pid: std::process::id(), family }).map_err(io::Error::from)?;
         file.write_all_at(format!("{holder:63}\n").as_bytes(), 0)?;
         place.set_config(config)?;
-        Ok(Self { file, family, was_abandoned: abandoned.is_some() })
+        Ok(Self { file, _beacon: place.beacon().ok(), family, was_abandoned: abandoned.is_some() })
     }
 
     pub fn family(&self) -> Family {

@@ -1,282 +1,243 @@
-//! Requests that take time: their turn, their progress and their outcome.
+//! What each request does.
 
-use super::status::Snapshot;
+use super::handover::Standing;
+use super::queue::{Action, Caller, Command, Update};
 use super::{Message, Supervisor, own_log};
-use crate::config::{self, Loaded, Mode, Problems};
-use crate::control::Request;
+use crate::config::{self, EditError, Edited, Loaded, Mode, Sources};
+use crate::control::{Definition, Reply, Request};
 use crate::instance;
-use crate::logs::Capture;
-use crate::reconcile::{Failure, Fleet, Number, Selection};
+use crate::plan::{Change, Edit, Plan, Signal};
+use crate::reconcile::{Number, Selection, Starting};
 use crate::report::{Event, Happening, Moment};
 use crate::store::pid_file;
-use crossbeam_channel::{Receiver, Sender};
-use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 /// A stop waits its turn this long, and then overtakes what it was waiting for.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
-/// More failures than this tell a caller nothing new.
-const MAX_SETBACKS: usize = 10;
 
-/// What went wrong, and the output of the run that it is about.
-pub type Setback = (String, Option<Arc<Capture>>);
-
-pub enum Update {
-    Taken,
-    Progress(Event),
-    Status(Box<Snapshot>),
-    Outcome(Vec<Setback>),
-}
-
-/// Whoever waits for a request.
-pub struct Caller(Option<Sender<Update>>);
-
-impl Caller {
-    pub fn new() -> (Self, Receiver<Update>) {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        (Self(Some(sender)), receiver)
-    }
-
-    pub fn nobody() -> Self {
-        Self(None)
-    }
-
-    fn send(&self, update: Update) {
-        // A caller that has left changes nothing about what it asked for.
-        let _ = self.0.as_ref().map(|sender| sender.send(update));
-    }
-
-    fn fail(&self, message: impl Into<String>) {
-        self.send(Update::Outcome(vec![(message.into(), None)]));
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Action {
-    Reload,
-    Start,
-    Stop {
-        overtakes_at: Moment,
-    },
-    /// Apps that were named are started if they are stopped; those of `all` are not.
-    Restart {
-        starts: bool,
-    },
-}
-
-struct Command {
-    action: Action,
-    selections: BTreeSet<Selection>,
-    caller: Caller,
-    /// The apps that it still waits for.
-    apps: BTreeSet<Number>,
-    setbacks: Vec<Setback>,
-}
-
-#[derive(Default)]
-pub struct Commands {
-    queued: VecDeque<Command>,
-    /// Waiting for files to be read, on another thread. Reloads share one reading.
-    loading: Vec<Command>,
-    under_way: Vec<Command>,
-}
-
-impl Commands {
-    pub fn deadline(&self) -> Option<Moment> {
-        let overtakes_at = |command: &Command| match command.action {
-            Action::Stop { overtakes_at } => Some(overtakes_at),
-            Action::Reload | Action::Start | Action::Restart { .. } => None,
-        };
-        self.queued.iter().filter_map(overtakes_at).min()
-    }
-
-    pub fn show_progress(&self, number: Number, event: &Event) {
-        for command in self.under_way.iter().filter(|command| command.apps.contains(&number)) {
-            command.caller.send(Update::Progress(event.clone()));
-        }
-    }
-
-    pub fn note_failure(&mut self, failure: &Failure, output: Option<Arc<Capture>>) {
-        let is_affected =
-            |command: &&mut Command| command.apps.contains(&failure.number) && command.setbacks.len() < MAX_SETBACKS;
-        for command in self.under_way.iter_mut().filter(is_affected) {
-            command.setbacks.push((failure.cause.clone(), output.clone()));
-        }
-    }
-
-    pub fn finish_settled(&mut self, fleet: &Fleet) {
-        self.under_way.retain_mut(|command| {
-            while let Some(&number) = command.apps.first() {
-                match fleet.service(number) {
-                    Some(service) if !service.is_settled() => return true,
-                    Some(service) if service.has_unkillable() => {
-                        command.setbacks.push((format!("a process of {} cannot be killed", service.name()), None));
-                    }
-                    Some(_) | None => {}
-                }
-                command.apps.pop_first();
-            }
-            command.caller.send(Update::Outcome(std::mem::take(&mut command.setbacks)));
-            false
-        });
-    }
-
-    pub fn abandon_all(&mut self, why: &str) {
-        self.abandon(why, |command| !matches!(command.action, Action::Stop { .. }));
-    }
-
-    fn abandon(&mut self, why: &str, is_abandoned: impl Fn(&Command) -> bool) {
-        let all = self.queued.iter().chain(&self.loading).chain(&self.under_way);
-        all.filter(|command| is_abandoned(command)).for_each(|command| command.caller.fail(why));
-        let keep = |command: &Command| !is_abandoned(command);
-        self.queued.retain(keep);
-        self.under_way.retain(keep);
-        // Those being loaded stay in place until the reading ends, but do nothing then.
-        for command in self.loading.iter_mut().filter(|command| !keep(command)) {
-            command.selections.clear();
-        }
-    }
-
-    /// The first queued command that no earlier one on the same apps holds up.
-    fn next_ready(&mut self, now: Moment) -> Option<Command> {
-        let mut taken: Vec<&BTreeSet<Number>> =
-            self.loading.iter().chain(&self.under_way).map(|command| &command.apps).collect();
-        let place = self.queued.iter().position(|command| {
-            let is_free = taken.iter().all(|apps| apps.is_disjoint(&command.apps));
-            taken.push(&command.apps);
-            match command.action {
-                Action::Stop { overtakes_at } => is_free || overtakes_at <= now,
-                Action::Reload | Action::Start | Action::Restart { .. } => is_free && self.loading.is_empty(),
-            }
-        })?;
-        self.queued.remove(place)
-    }
-}
+pub type Reading = Result<Edited, EditError>;
 
 impl Supervisor {
     pub(super) fn take_request(&mut self, request: Request, caller: Caller) {
-        let (action, targets) = match request {
-            Request::Status => return caller.send(Update::Status(Box::new(self.snapshot()))),
-            _ if self.is_stopping => return caller.fail("procman is shutting down"),
-            Request::Reload => (Action::Reload, Vec::new()),
-            Request::Start { targets } => (Action::Start, targets),
-            Request::Stop { targets } => {
-                (Action::Stop { overtakes_at: instance::now().moment + STOP_PATIENCE }, targets)
+        let stop = Action::Stop { overtakes_at: instance::now().moment + STOP_PATIENCE };
+        let (action, selections) = match request {
+            Request::Status { targets } => {
+                let snapshot = self.fleet.select(&targets).map(|chosen| self.snapshot(&chosen, !targets.is_empty()));
+                caller.send(
+                    snapshot.map_or_else(
+                        |why| Update::Reply(Reply::failed(why)),
+                        |snapshot| Update::Status(snapshot.into()),
+                    ),
+                );
+                return;
             }
+            Request::Definitions { targets } => {
+                return caller.reply(self.definitions(&targets).map(Reply::Definitions));
+            }
+            Request::Variables { target } => {
+                let variables = |all: Vec<Definition>| instance::variables(&all[0].app, all[0].index.unwrap_or(0));
+                return caller.reply(self.definitions(&[target]).map(variables).map(Reply::Variables));
+            }
+            Request::Signal { signal, targets } => return caller.reply(self.signal(signal, &targets)),
+            Request::Shutdown => {
+                self.shut_down(None);
+                caller.send(Update::Taken);
+                let mut command = Command::new(stop, BTreeSet::new(), caller);
+                command.apps = self.fleet.services().map(|service| service.number()).collect();
+                return self.queue.under_way.push(command);
+            }
+            _ if self.is_stopping => return caller.reply(Err("procman is shutting down".into())),
+            Request::Edit(_) if self.options.sources.is_some() => {
+                return caller.reply(Err("`procman run` has no file to edit".into()));
+            }
+            Request::Plan => (Action::Plan, Ok(BTreeSet::new())),
+            Request::Reload => (Action::Reload, Ok(BTreeSet::new())),
+            Request::Edit(edit) => {
+                // It takes its turn among the commands for the app that it is about.
+                let turn = if let Edit::Scale { app, .. } = &edit {
+                    self.fleet.select(std::slice::from_ref(app)).ok()
+                } else {
+                    None
+                };
+                (Action::Edit(edit.into()), Ok(turn.unwrap_or_default()))
+            }
+            Request::Start { targets, is_first } => {
+                (Action::Start(Starting { is_first, is_by_name: !targets.is_empty() }), self.fleet.select(&targets))
+            }
+            Request::Stop { targets } => (stop, self.fleet.select(&targets)),
             Request::Restart { targets } => {
-                (Action::Restart { starts: !targets.iter().any(|target| target == "all") }, targets)
+                (Action::Restart { starts: !targets.iter().any(|target| target == "all") }, self.fleet.select(&targets))
             }
         };
-        match self.fleet.select(&targets) {
+        match selections {
             Ok(selections) => {
                 caller.send(Update::Taken);
-                let apps = selections.iter().map(|selection| selection.number).collect();
-                self.commands.queued.push_back(Command { action, selections, caller, apps, setbacks: Vec::new() });
+                // Signals that arrive faster than the file can be read need only one reading more.
+                let is_repeat =
+                    |waiting: &Command| action == Action::Reload && waiting.action == action && !caller.is_someone();
+                if !self.queue.waiting.iter().any(is_repeat) {
+                    self.queue.waiting.push_back(Command::new(action, selections, caller));
+                }
             }
-            Err(message) => caller.fail(message),
+            Err(message) => caller.reply(Err(message)),
+        }
+    }
+
+    fn definitions(&self, targets: &[String]) -> Result<Vec<Definition>, String> {
+        let define = |Selection { number, index }| {
+            Some(Definition { number, index, app: self.fleet.service(number)?.app().clone() })
+        };
+        Ok(self.fleet.select(targets)?.into_iter().filter_map(define).collect())
+    }
+
+    fn signal(&self, signal: Signal, targets: &[String]) -> Result<Reply, String> {
+        let mut units = BTreeSet::new();
+        for Selection { number, index } in self.fleet.select(targets)? {
+            let slots = (0..).zip(self.fleet.service(number).into_iter().flat_map(|service| service.slots()));
+            let chosen =
+                slots.filter(|(place, _)| index.is_none_or(|index| index == *place)).flat_map(|(_, slot)| slot.units());
+            units.extend(chosen.filter(|unit| unit.life.run().is_some()).map(|unit| unit.id));
+        }
+        units.iter().for_each(|&unit| self.crew.signal(unit, signal));
+        if units.is_empty() {
+            Err(format!("nothing of {} is running", targets.join(", ")))
+        } else {
+            Ok(Reply::Done(None))
         }
     }
 
     /// Returns whether the fleet has something new to act on.
     pub(super) fn begin_commands(&mut self, now: Moment) -> bool {
-        while let Some(command) = self.commands.next_ready(now) {
-            if matches!(command.action, Action::Stop { .. }) {
-                let is_overtaken = |other: &Command| {
-                    !matches!(other.action, Action::Stop { .. }) && !other.apps.is_disjoint(&command.apps)
-                };
-                if matches!(command.action, Action::Stop { overtakes_at } if overtakes_at <= now) {
-                    self.commands.abandon("a stop overtook this command", is_overtaken);
-                }
-                command.selections.iter().for_each(|&selection| self.fleet.stop(selection));
-                self.commands.under_way.push(command);
-                return true;
+        while let Some(command) = self.queue.next_ready(now) {
+            let Some(overtakes_at) = command.overtakes_at() else {
+                self.begin_loading(command);
+                continue;
+            };
+            if overtakes_at <= now {
+                self.queue.abandon("a stop overtook this command", |other| !other.apps.is_disjoint(&command.apps));
             }
-            self.begin_loading(command);
+            command.selections.iter().for_each(|&selection| self.fleet.stop(selection));
+            self.queue.under_way.push(command);
+            return true;
         }
         false
     }
 
     fn begin_loading(&mut self, command: Command) {
-        let (config, sources, outbox) = (self.config.clone(), self.standing.sources.clone(), self.outbox.clone());
-        let is_reload = command.action == Action::Reload;
-        let load = move || {
-            let loaded = if is_reload { config::load(&config, Mode::Run) } else { config::resolve(&sources) };
-            let _ = outbox.send(Message::Loaded(Box::new(loaded)));
-        };
+        let (action, outbox, sources) = (command.action.clone(), self.outbox.clone(), self.standing.sources.clone());
+        let file = Some(self.options.config.clone()).filter(|_| self.options.sources.is_none());
+        let names =
+            command.apps.iter().filter_map(|&number| Some(self.fleet.service(number)?.name().to_owned())).collect();
+        let load = move || drop(outbox.send(Message::Read(Box::new(read(&action, file.as_deref(), &sources, names)))));
+        if command.action == Action::Reload {
+            let (reloads, others): (VecDeque<_>, _) =
+                self.queue.waiting.drain(..).partition(|other| other.action == Action::Reload);
+            self.queue.waiting = others;
+            self.queue.loading.extend(reloads);
+        }
+        self.queue.loading.push(command);
         if let Err(error) = std::thread::Builder::new().name("loader".into()).spawn(load) {
-            let cause = format!("there is no thread to read the file with: {}", crate::os::describe(&error));
-            return self.refuse(vec![command], cause.clone(), cause);
-        }
-        self.commands.loading.push(command);
-        if is_reload {
-            let (reloads, others) =
-                self.commands.queued.drain(..).partition(|command| command.action == Action::Reload);
-            self.commands.queued = others;
-            self.commands.loading.extend::<VecDeque<_>>(reloads);
+            self.take_reading(Err(EditError::Other(format!(
+                "there is no thread to read the file with: {}",
+                crate::os::describe(&error)
+            ))));
         }
     }
 
-    pub(super) fn take_loaded(&mut self, loaded: Result<Loaded, Problems>) {
-        let mut commands = std::mem::take(&mut self.commands.loading);
-        match loaded {
+    pub(super) fn take_reading(&mut self, reading: Reading) {
+        let mut commands = std::mem::take(&mut self.queue.loading);
+        let Edited { loaded, app } = match reading {
             _ if self.is_stopping => return,
-            Err(problems) => {
-                own_log::problems(log::Level::Error, &problems);
-                return self.refuse(commands, problems.summary(), problems.render(false));
+            Ok(edited) => edited,
+            Err(error) => return self.refuse(&commands, &error),
+        };
+        match commands[0].action {
+            Action::Plan => return commands[0].caller.reply(Ok(Reply::Plan(self.preview(&loaded.plan)))),
+            Action::Reload | Action::Edit(_) => {
+                let is_deserted = loaded.plan.apps.is_empty();
+                let (apps, event) = self.reload(loaded);
+                for command in &mut commands {
+                    (command.apps, command.subject) = (apps.clone(), app.clone());
+                    command.caller.send(Update::Progress(event.clone()));
+                }
+                if is_deserted {
+                    self.shut_down(Some("the last app was deleted".into()));
+                }
             }
-            Ok(loaded) if commands[0].action == Action::Reload => {
-                let apps = self.reload(loaded);
-                commands.iter_mut().for_each(|command| command.apps = apps.clone());
+            Action::Start(_) | Action::Restart { .. } | Action::Stop { .. } => {
+                self.start_or_restart(&commands[0], &loaded.plan)
             }
-            Ok(loaded) => self.start_or_restart(&commands[0], &loaded),
         }
-        self.commands.under_way.extend(commands.into_iter().filter(|command| command.caller.0.is_some()));
+        self.queue.under_way.extend(commands.into_iter().filter(|command| command.caller.is_someone()));
     }
 
-    fn refuse(&mut self, commands: Vec<Command>, summary: String, details: String) {
-        commands.iter().for_each(|command| command.caller.fail(&details));
+    fn refuse(&mut self, commands: &[Command], error: &EditError) {
+        let (summary, details) = match error {
+            EditError::Invalid(problems) => (problems.summary(), problems.render(false)),
+            EditError::Other(message) => (message.clone(), message.clone()),
+        };
+        commands.iter().for_each(|command| command.caller.reply(Err(details.clone())));
         if commands[0].action == Action::Reload {
+            details.lines().for_each(|line| log::error!("{line}"));
             self.standing.set_reload_error(Some(summary.clone()));
             self.tell(None, Happening::ReloadFailed { cause: summary });
         }
     }
 
-    /// Returns the apps that it touches.
-    fn reload(&mut self, Loaded { plan, sources, warnings }: Loaded) -> BTreeSet<Number> {
-        own_log::problems(log::Level::Warn, &warnings);
-        let former =
-            std::mem::replace(&mut self.standing, super::handover::Standing::new(sources, plan.settings.clone()));
-        if plan.settings.pid_file != former.settings.pid_file {
-            // Or the new file would count as a change.
-            self.update_watches(&BTreeSet::new());
-            pid_file::remove(former.settings.pid_file.as_deref());
-            pid_file::write(self.table.keeper(), plan.settings.pid_file.as_deref());
-        }
-        let (mut apps, changes): (BTreeSet<_>, Vec<_>) = self.fleet.apply(&plan, true).into_iter().unzip();
-        // An earlier reload that is still rolling out decides whether the file is in force.
-        apps.extend(
-            self.fleet
-                .services()
-                .filter(|service| service.is_reloading() || service.standing_failure().is_some())
-                .map(|service| service.number()),
-        );
-        self.tell(None, Happening::Reload { changes: changes.iter().map(ToString::to_string).collect() });
-        apps
+    fn preview(&self, plan: &Plan) -> Vec<Change> {
+        self.fleet.preview(plan).into_iter().chain(self.standing.settings.change_to(&plan.settings)).collect()
     }
 
-    fn start_or_restart(&mut self, command: &Command, loaded: &Loaded) {
-        let apps: HashMap<&str, _> = loaded.plan.apps.iter().map(|app| (app.name.as_str(), app)).collect();
+    /// Returns the apps whose outcome is the reload's, and what it changed.
+    fn reload(&mut self, Loaded { plan, sources, warnings }: Loaded) -> (BTreeSet<Number>, Event) {
+        own_log::problems(log::Level::Warn, &warnings);
+        let former = std::mem::replace(&mut self.standing, Standing::new(sources, plan.settings.clone())).settings;
+        let settings_change = former.change_to(&plan.settings);
+        if settings_change.is_some() {
+            // Or the new files would count as changes.
+            self.update_watches(&BTreeSet::new());
+            pid_file::remove(former.pid_file.as_deref());
+            self.apply_settings();
+        }
+        let (mut apps, changes): (BTreeSet<_>, Vec<_>) = self.fleet.apply(&plan, true).into_iter().unzip();
+        // An earlier reload that is still rolling out, or still failing, decides whether the file is in force.
+        let unsettled =
+            self.fleet.services().filter(|service| service.is_reloading() || service.standing_failure().is_some());
+        apps.extend(unsettled.map(|service| service.number()));
+        let changes = changes.iter().chain(&settings_change).map(ToString::to_string).collect();
+        let event = Event::new(SystemTime::now().into(), None, None, Happening::Reload { changes });
+        self.announce(event.clone(), None);
+        (apps, event)
+    }
+
+    pub(super) fn apply_settings(&mut self) {
+        pid_file::write(self.table.keeper(), self.standing.settings.pid_file.as_deref());
+        self.own_log.redirect(self.options.own_log(&self.standing.settings));
+    }
+
+    fn start_or_restart(&mut self, command: &Command, plan: &Plan) {
+        let apps: HashMap<&str, _> = plan.apps.iter().map(|app| (app.name.as_str(), app)).collect();
         for &selection in &command.selections {
-            let app = self
-                .fleet
-                .service(selection.number)
-                .and_then(|service| apps.get(service.name()))
-                .map(|&app| app.clone());
+            let service = self.fleet.service(selection.number);
+            let app = service.and_then(|service| apps.get(service.name())).map(|&app| app.clone());
             match command.action {
                 Action::Restart { starts } => self.fleet.restart(selection, app, "restarted by hand", starts),
-                Action::Start | Action::Reload | Action::Stop { .. } => self.fleet.start(selection, app),
+                Action::Start(starting) => self.fleet.start(selection, app, starting),
+                Action::Plan | Action::Reload | Action::Edit(_) | Action::Stop { .. } => {}
             }
         }
     }
+}
+
+/// Runs on the loader's thread. `procman run` has no file.
+fn read(action: &Action, file: Option<&Path>, sources: &Sources, names: HashSet<String>) -> Reading {
+    let loaded = match (action, file) {
+        (Action::Edit(edit), Some(file)) => return config::edit(file, edit),
+        (Action::Plan | Action::Reload, Some(file)) => config::load(file, Mode::Run),
+        (Action::Plan | Action::Reload | Action::Edit(_), None) => config::resolve(sources, None),
+        (Action::Start(_) | Action::Restart { .. } | Action::Stop { .. }, _) => config::resolve(sources, Some(names)),
+    };
+    Ok(Edited { loaded: loaded?, app: None })
 }

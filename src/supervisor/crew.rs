@@ -4,7 +4,7 @@ use crate::instance::{self, Mailbox, Report, Start, Surroundings};
 use crate::logs::{Capture, Logs, Outlet, Stream};
 use crate::os::descriptors::{Inheritance, Role};
 use crate::os::table::Record;
-use crate::plan::App;
+use crate::plan::{App, Signal};
 use crate::ports::{Ports, Tenant};
 use crate::reconcile::{Fleet, Number, Order};
 use crate::report::{Happening, Life, Moment, Rest, State, Timestamp, UnitId};
@@ -33,7 +33,7 @@ pub struct Member {
     pub outlet: Arc<Outlet>,
     mailbox: Mailbox,
     tenant: Option<Tenant>,
-    /// Of the last run that ended, or before that, of the present one.
+    /// Of the last run that ended or was late.
     last_output: Option<Arc<Capture>>,
 }
 
@@ -135,6 +135,12 @@ impl Crew {
             }
             self.retry_at = failure.map(|_| now + RETRY);
         }
+    }
+
+    pub fn signal(&self, unit: UnitId, signal: Signal) {
+        self.members
+            .get(&unit)
+            .inspect(|member| self.surroundings.trees.signal_main(member.record, &[signal.number()]));
     }
 
     pub fn kill_all(&self, reason: &str) {

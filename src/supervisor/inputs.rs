@@ -1,7 +1,7 @@
 //! The threads that turn signals and clients' requests into messages for the loop.
 
 use super::Message;
-use super::commands::{Caller, Update};
+use super::queue::{Caller, Setback, Update};
 use super::status::Meter;
 use crate::control::{self, Answer, Reply, Request, Trouble};
 use crate::instance::Surroundings;
@@ -57,9 +57,9 @@ fn relay(request: Request, answer: &mut Answer, outbox: &Sender<Message>, meter:
             Ok(Update::Taken) => is_taken = true,
             Ok(Update::Progress(event)) => answer.send(&Reply::Progress(event))?,
             Ok(Update::Status(snapshot)) => return answer.send(&Reply::Status(meter.measure(*snapshot))),
-            Ok(Update::Outcome(setbacks)) if setbacks.is_empty() => return answer.send(&Reply::Done),
-            Ok(Update::Outcome(setbacks)) => {
-                let trouble = |(message, output): super::commands::Setback| Trouble {
+            Ok(Update::Reply(reply)) => return answer.send(&reply),
+            Ok(Update::Failed(setbacks)) => {
+                let trouble = |(message, output): Setback| Trouble {
                     message,
                     output: output.map(|output| output.last_lines()).unwrap_or_default(),
                 };

@@ -6,25 +6,28 @@ mod crew;
 mod handover;
 mod inputs;
 mod own_log;
+mod queue;
 mod startup;
 mod status;
 mod watching;
 
 pub use startup::{Options, run};
 
-use crate::config::{Loaded, Problems};
 use crate::control::Request;
 use crate::instance::{self, Report};
+use crate::logs::Capture;
+use crate::observe::{Annals, History};
 use crate::os::memory;
 use crate::os::table::Table;
-use crate::reconcile::{Fleet, Service};
-use crate::report::{Event, Happening, Moment, Timestamp};
+use crate::reconcile::{Fleet, Number, Service};
+use crate::report::{Event, Happening, Moment};
 use crate::store::Journal;
-use commands::{Caller, Commands};
 use crew::Crew;
 use crossbeam_channel::{Receiver, Sender};
 use handover::Standing;
-use std::path::PathBuf;
+use queue::{Caller, Queue};
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -42,17 +45,20 @@ enum Message {
     ReopenLogs,
     KeeperDied,
     Request(Request, Caller),
-    Loaded(Box<Result<Loaded, Problems>>),
+    Read(Box<commands::Reading>),
     Watched(crate::trigger::watch::News),
 }
 
 struct Supervisor {
-    config: PathBuf,
+    options: Options,
     table: &'static Table,
     outbox: Sender<Message>,
     fleet: Fleet,
     crew: Crew,
-    commands: Commands,
+    queue: Queue,
+    own_log: own_log::OwnLog,
+    history: History,
+    annals: HashMap<Number, Annals>,
     watching: watching::Watching,
     standing: Standing,
     journal: Journal,
@@ -85,7 +91,7 @@ impl Supervisor {
                 log::info!("waiting for {} to stop; a second Ctrl-C or INT kills at once", laggards.join(", "));
             }
             let deadlines =
-                [self.fleet.deadline(), self.commands.deadline(), self.crew.deadline(), self.name_laggards_at, trim_at];
+                [self.fleet.deadline(), self.queue.deadline(), self.crew.deadline(), self.name_laggards_at, trim_at];
             let first = match deadlines.into_iter().flatten().min() {
                 Some(deadline) => inbox.recv_timeout(deadline.since(now)).ok(),
                 None => inbox.recv().ok(),
@@ -105,9 +111,9 @@ impl Supervisor {
             Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),
             Message::Request(request, caller) => self.take_request(request, caller),
             Message::Watched(news) => self.take_watched(news),
-            Message::Loaded(loaded) => {
+            Message::Read(reading) => {
                 self.has_loaded = true;
-                self.take_loaded(*loaded);
+                self.take_reading(*reading);
             }
         }
     }
@@ -116,8 +122,11 @@ impl Supervisor {
         let Some((number, index)) = self.crew.note(unit, &life, &happenings) else { return };
         self.fleet.observe(number, index, unit, life);
         let app = self.fleet.service(number).map(|service| service.name().to_owned());
-        for (time, what, _) in happenings {
-            self.announce(Event { time, app: app.clone(), instance: Some(index), what });
+        for (time, what, output) in happenings {
+            if matches!(what, Happening::Crash { .. } | Happening::Exit { .. }) && !self.is_stopping {
+                self.annals.entry(number).or_default().note(index, &what, output.as_ref());
+            }
+            self.announce(Event::new(time, app.clone(), Some(index), what), output);
         }
     }
 
@@ -141,7 +150,7 @@ impl Supervisor {
             self.tell(None, Happening::Shutdown { cause });
             self.name_laggards_at = Some(instance::now().moment + LAGGARD_PATIENCE);
             self.fleet.shut_down();
-            self.commands.abandon_all("procman is shutting down");
+            self.queue.abandon("procman is shutting down", |_| true);
         }
     }
 
@@ -157,12 +166,17 @@ impl Supervisor {
                 if failure.fails_reload {
                     self.standing.set_reload_error(Some(failure.cause.clone()));
                 }
-                self.commands.note_failure(failure, failure.unit.and_then(|unit| self.crew.last_output(unit)));
+                self.queue.note_failure(failure, failure.unit.and_then(|unit| self.crew.last_output(unit)));
             }
             self.write_down(&decisions);
+            decisions
+                .touched
+                .iter()
+                .filter(|&&number| self.fleet.service(number).is_none())
+                .for_each(|number| drop(self.annals.remove(number)));
             self.update_watches(&decisions.touched);
             self.crew.carry_out(decisions.orders, now);
-            self.commands.finish_settled(&self.fleet);
+            self.queue.finish_settled(&self.fleet);
             if !self.begin_commands(now) {
                 return;
             }
@@ -170,13 +184,14 @@ impl Supervisor {
     }
 
     fn tell(&mut self, app: Option<String>, what: Happening) {
-        self.announce(Event { time: Timestamp::from(std::time::SystemTime::now()), app, instance: None, what });
+        self.announce(Event::new(std::time::SystemTime::now().into(), app, None, what), None);
     }
 
-    fn announce(&mut self, event: Event) {
+    fn announce(&mut self, event: Event, output: Option<Arc<Capture>>) {
         log::log!(if event.what.is_trouble() { log::Level::Warn } else { log::Level::Info }, "{event}");
         if let Some(service) = event.app.as_ref().and_then(|app| self.fleet.named(app)) {
-            self.commands.show_progress(service.number(), &event);
+            self.queue.show_progress(service.number(), &event);
         }
+        self.history.record(event, output);
     }
 }

@@ -1,20 +1,22 @@
 //! A supervisor's beginning and end. Every start is a takeover: the first one finds nothing.
 
-use super::commands::Commands;
 use super::crew::Crew;
 use super::handover::{self, Standing};
+use super::own_log::OwnLog;
+use super::queue::Queue;
 use super::watching::Watching;
 use super::{Message, Supervisor, inputs, own_log};
-use crate::config::{self, Mode};
+use crate::config::{self, Mode, Sources};
 use crate::instance::Surroundings;
-use crate::logs::{Defaults, Logs, colour_is_wanted};
+use crate::logs::{Defaults, Logs, Target, colour_is_wanted};
 use crate::node::Preloads;
+use crate::observe::History;
 use crate::os::descriptors::Inheritance;
 use crate::os::spawn::Spawner;
 use crate::os::table::Table;
 use crate::os::tree::{self, Trees};
 use crate::os::{self, memory};
-use crate::plan::{Plan, Signal};
+use crate::plan::{Plan, Settings, Signal};
 use crate::report::{Happening, count};
 use crate::store::{Place, pid_file};
 use std::io;
@@ -31,6 +33,24 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Options {
     pub config: PathBuf,
     pub place: Place,
+    /// In place of the file, for `procman run`.
+    pub sources: Option<Sources>,
+    pub is_background: bool,
+}
+
+impl Options {
+    fn own_log_file(&self, settings: &Settings) -> Option<PathBuf> {
+        self.is_background.then(|| settings.log_file.clone().unwrap_or_else(|| self.place.path().join("procman.log")))
+    }
+
+    pub(super) fn own_log(&self, settings: &Settings) -> Target {
+        self.own_log_file(settings).map_or_else(Target::stderr, Target::Path)
+    }
+
+    fn log_defaults(&self, settings: &Settings, is_init: bool) -> Defaults {
+        let folder = (!is_init && self.sources.is_none()).then(|| self.place.logs());
+        Defaults { folder, console: !self.is_background, instead_of_console: self.own_log_file(settings) }
+    }
 }
 
 /// Returns procman's exit status.
@@ -52,7 +72,11 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
     let mut first_load = None;
     let standing = match standing {
         Some(standing) => standing,
-        None => match config::load(&options.config, Mode::Run) {
+        None => match options
+            .sources
+            .as_ref()
+            .map_or_else(|| config::load(&options.config, Mode::Run), |sources| config::resolve(sources, None))
+        {
             Ok(loaded) => {
                 fleet.apply(&loaded.plan, false);
                 let standing = Standing::new(loaded.sources, loaded.plan.settings.clone());
@@ -65,9 +89,8 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
             }
         },
     };
-    let is_init = table.keeper() == 1;
-    let logs = Logs::start(table, Defaults { folder: (!is_init).then(|| options.place.logs()), console: true })?;
-    own_log::start(logs)?;
+    let logs = Logs::start(table, options.log_defaults(&standing.settings, table.keeper() == 1))?;
+    let own_log = OwnLog::start(logs, options.own_log(&standing.settings))?;
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let reports = outbox.clone();
     let report = Box::new(move |report| drop(reports.send(Message::Report(Box::new(report)))));
@@ -82,12 +105,15 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
     inputs::watch_signals(surroundings, outbox.clone())?;
     inputs::serve_clients(surroundings, options.place.path(), outbox.clone())?;
     let mut supervisor = Supervisor {
-        config: options.config.clone(),
+        options: options.clone(),
         table,
         outbox,
         crew: Crew::resume(surroundings, &fleet, inheritance)?,
         fleet,
-        commands: Commands::default(),
+        queue: Queue::default(),
+        own_log,
+        history: History::start(options.place.events())?,
+        annals: Default::default(),
         watching: Watching::new(&options.place),
         standing,
         journal,
@@ -96,7 +122,7 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         name_laggards_at: None,
         has_loaded: true,
     };
-    pid_file::write(table.keeper(), supervisor.standing.settings.pid_file.as_deref());
+    supervisor.apply_settings();
     match first_load {
         Some((plan, warnings)) => {
             own_log::problems(log::Level::Warn, &warnings);
@@ -107,6 +133,7 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
     }
     supervisor.supervise(&inbox);
     pid_file::remove(supervisor.standing.settings.pid_file.as_deref());
+    supervisor.history.flush(FLUSH_PATIENCE);
     logs.flush(FLUSH_PATIENCE);
     // The kernel frees it all faster.
     std::mem::forget(supervisor);

@@ -2,35 +2,65 @@
 
 use super::Supervisor;
 use crate::instance;
+use crate::logs::{Capture, Stream};
+use crate::os::peek;
 use crate::os::table::Record;
 use crate::os::tree::Trees;
-use crate::reconcile::{Service, Unit};
-use crate::report::{AppStatus, InstanceStatus, Moment, StateName, Status};
+use crate::plan::{App, Node, Port, PortMode};
+use crate::reconcile::{Selection, Service, Unit};
+use crate::report::{AppStatus, Details, InstanceStatus, Moment, StateName, Status};
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub struct Snapshot {
     status: Status,
     /// One for each instance that has a pid, in order, with the time of its start.
     trees: Vec<(&'static Record, Moment)>,
+    /// One for each app that has details.
+    first_crashes: Vec<Option<Arc<Capture>>>,
 }
 
 impl Supervisor {
-    pub(super) fn snapshot(&self) -> Snapshot {
-        let (now, mut trees) = (instance::now().moment, Vec::new());
-        let apps = self.fleet.services().map(|service| self.app_status(service, now, &mut trees)).collect();
-        let last_reload = self.standing.reload_error().cloned().into();
+    pub(super) fn snapshot(&self, chosen: &BTreeSet<Selection>, has_details: bool) -> Snapshot {
+        let (now, mut trees, mut first_crashes) = (instance::now().moment, Vec::new(), Vec::new());
+        let numbers: BTreeSet<_> = chosen.iter().map(|selection| selection.number).collect();
+        let mut apps = Vec::with_capacity(numbers.len());
+        for service in numbers.into_iter().filter_map(|number| self.fleet.service(number)) {
+            let number = service.number();
+            let is_chosen =
+                |index| [None, Some(index)].into_iter().any(|index| chosen.contains(&Selection { number, index }));
+            let mut app = self.app_status(service, is_chosen, now, &mut trees);
+            if has_details {
+                let annals = self.annals.get(&number).cloned().unwrap_or_default();
+                let (first_crash, output) = annals.first_crash.unzip();
+                first_crashes.push(output.flatten());
+                app.details = Some(Box::new(Details {
+                    recent_exits: annals.exits.into(),
+                    first_crash,
+                    ..self.details(service.app())
+                }));
+            }
+            apps.push(app);
+        }
+        let (pid, config) = (self.table.keeper() as u32, self.options.config.clone());
         Snapshot {
-            status: Status { pid: self.table.keeper() as u32, config: self.config.clone(), last_reload, apps },
+            status: Status { pid, config, last_reload: self.standing.reload_error().cloned().into(), apps },
             trees,
+            first_crashes,
         }
     }
 
-    fn app_status(&self, service: &Service, now: Moment, trees: &mut Vec<(&'static Record, Moment)>) -> AppStatus {
-        let mut log_troubles = BTreeSet::new();
-        let mut instances = Vec::new();
-        for (index, slot) in (0..).zip(service.slots()) {
+    fn app_status(
+        &self,
+        service: &Service,
+        is_chosen: impl Fn(u32) -> bool,
+        now: Moment,
+        trees: &mut Vec<(&'static Record, Moment)>,
+    ) -> AppStatus {
+        let (mut log_troubles, mut instances) = (BTreeSet::new(), Vec::new());
+        let (mut wanted, mut down) = (0, 0);
+        for (index, slot) in (0..).zip(service.slots()).filter(|(index, _)| is_chosen(*index)) {
             let mut of_unit = |unit: &Unit| {
                 let mut status = InstanceStatus::of(index, &unit.life, slot.last_exit(), now);
                 let member = self.crew.member(unit.id);
@@ -44,33 +74,67 @@ impl Supervisor {
             };
             let mut status =
                 slot.unit.as_ref().map_or(InstanceStatus { index, ..InstanceStatus::default() }, &mut of_unit);
-            if let Some(why) = service.unwanted_because(index as usize).filter(|_| status.state == StateName::Stopped) {
-                status.detail = Some(why.into());
+            match service.unwanted_because(index as usize) {
+                Some(why) if status.state == StateName::Stopped => status.detail = Some(why.into()),
+                Some(_) => {}
+                None => (wanted, down) = (wanted + 1, down + u32::from(!slot.is_up())),
             }
             instances.push(status);
-            let outgoing = slot.outgoing.as_deref().map(of_unit);
-            instances.extend(
-                outgoing
-                    .map(|status| InstanceStatus { detail: status.detail.or(Some("being replaced".into())), ..status }),
-            );
+            if let Some(mut outgoing) = slot.outgoing.as_deref().map(of_unit) {
+                outgoing.detail.get_or_insert_with(|| "being replaced".into());
+                instances.push(outgoing);
+            }
         }
         let rejection =
             service.rejection().map(|cause| format!("differs from the file, whose definition failed: {cause}"));
         let rollout = service.is_rolling_out().then(|| "rolling out".into());
+        let notes = rejection
+            .into_iter()
+            .chain(rollout)
+            .chain(log_troubles)
+            .chain(self.watching.note(service.name()))
+            .collect();
         AppStatus {
             name: service.name().into(),
             number: service.number(),
-            wanted: (0..service.slots().len()).filter(|&index| service.is_wanted(index)).count() as u32,
-            notes: rejection
-                .into_iter()
-                .chain(rollout)
-                .chain(log_troubles)
-                .chain(self.watching.note(service.name()))
-                .collect(),
+            wanted,
+            notes,
+            down,
             instances,
+            details: None,
+        }
+    }
+
+    fn details(&self, app: &App) -> Details {
+        let named = |stream| app.logs.stderr.as_ref().filter(|_| stream == Stream::Stderr).or(app.logs.stdout.as_ref());
+        let mut logs = Vec::new();
+        for (index, stream) in
+            (0..app.instances.clamp(1, 4)).flat_map(|index| [(index, Stream::Stdout), (index, Stream::Stderr)])
+        {
+            let usual = || self.crew.logs().defaults().destinations(app, index, stream)[0].target.to_string();
+            let log = named(stream).map_or_else(usual, |path| app.show_path(path, index));
+            logs.extend(Some(log).filter(|log| !logs.contains(log)));
+        }
+        let port = app.launch.port.as_ref().map(|Port { number, mode }| match mode {
+            PortMode::Shared if app.launch.node == Some(Node::Handover) => format!("{number}, shared"),
+            PortMode::Shared => format!("{number}, {CAPTURED}"),
+            PortMode::Activation { host } => format!("{number} on {host}, by socket activation"),
+            PortMode::Increment => format!("{number} and up, one for each instance"),
+            PortMode::Direct => format!("{number}, direct"),
+        });
+        let user = app.launch.account.as_ref().map(|account| account.name.clone());
+        Details {
+            command: app.shown_command.clone(),
+            cwd: app.show_path(&app.launch.cwd, 0),
+            user,
+            port,
+            logs,
+            ..Details::default()
         }
     }
 }
+
+const CAPTURED: &str = "shared by capturing bind";
 
 pub struct Meter {
     trees: &'static Trees,
@@ -83,7 +147,16 @@ impl Meter {
         Self { trees, previous: Mutex::default() }
     }
 
-    pub fn measure(&self, Snapshot { mut status, trees }: Snapshot) -> Status {
+    pub fn measure(&self, Snapshot { mut status, trees, first_crashes }: Snapshot) -> Status {
+        for (app, output) in status.apps.iter_mut().zip(first_crashes) {
+            let Some(details) = &mut app.details else { continue };
+            details.output_before_first_crash = output.map(|output| output.last_lines()).unwrap_or_default();
+            let is_confined =
+                app.instances.iter().find_map(|instance| instance.pid).is_some_and(peek::cannot_gain_privileges);
+            for port in details.port.iter_mut().filter(|port| is_confined && port.ends_with(CAPTURED)) {
+                *port += "; sudo and other setuid programs fail inside it, unless port_mode = \"direct\"";
+            }
+        }
         let mut previous = self.previous.lock().unwrap();
         let usages = self.trees.usage(trees.iter().map(|&(record, _)| record));
         let now = instance::now().moment;

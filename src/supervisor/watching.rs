@@ -86,14 +86,17 @@ impl Supervisor {
 
     fn brief(&self) -> Brief {
         let sources = self.standing.sources.clone();
-        let written = [self.watching.home.clone()].into_iter().chain(self.standing.settings.pid_file.clone());
+        let written = [self.watching.home.clone()]
+            .into_iter()
+            .chain(self.standing.settings.pid_file.clone())
+            .chain(self.standing.settings.log_file.clone());
         Brief {
             apps: self.watching.apps.values().cloned().collect(),
             own_paths: sources.paths().map(PathBuf::from).chain(written).collect(),
             since: SystemTime::now(),
             edition: self.watching.edition,
-            define_afresh: Box::new(move || {
-                let loaded = config::resolve(&sources);
+            define_afresh: Box::new(move |names| {
+                let loaded = config::resolve(&sources, Some(names));
                 let loaded = loaded.inspect_err(|problems| own_log::problems(log::Level::Error, problems));
                 loaded.map(|loaded| loaded.plan.apps).unwrap_or_default()
             }),

@@ -42,6 +42,14 @@ pub static KEYS: &[Key] = &[
         description: "Where to write the pid that takes procman's signals, relative to the file's folder.",
     },
     Key {
+        name: "log_file",
+        section: Section::Supervisor,
+        kind: Kind::Path,
+        default: "`procman.log` in procman's home",
+        description: "procman's own log while it runs in the background, relative to the file's folder. It is rotated \
+            at 10 MB.",
+    },
+    Key {
         name: "command",
         section: Section::Launch,
         kind: Kind::Command,

@@ -44,11 +44,11 @@ fn resolve_keeps_the_texts_and_looks_at_the_machine_again() {
     site.file("v1/.env", "A=1").file("v2/.env", "A=2").link("current", "v1");
     site.file("more", &format!("[apps.a]\n{APP}\ncwd = 'current'\nenv_file = '.env'"));
     let first = site.load("include = 'more'", Mode::Run).unwrap();
-    assert_eq!(resolve(&first.sources).unwrap().plan, first.plan);
+    assert_eq!(resolve(&first.sources, None).unwrap().plan, first.plan);
 
     site.file("more", "broken").file("apps.toml", "").link("current", "v2");
     let stored = serde_json::from_str(&serde_json::to_string(&first.sources).unwrap()).unwrap();
-    let app = &resolve(&stored).unwrap().plan.apps[0];
+    let app = &resolve(&stored, None).unwrap().plan.apps[0];
     assert_eq!((app.launch.cwd.as_marked(), &*super::variable(app, "A")), (&*site.path("v2"), "2"));
 }
 

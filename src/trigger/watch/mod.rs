@@ -28,7 +28,7 @@ pub struct Brief {
     pub edition: u64,
     /// Gives the apps as their env files and programs now are. It is called during the quiet time,
     /// so that a large file adds nothing to the wait.
-    pub define_afresh: Box<dyn Fn() -> Vec<Arc<App>> + Send>,
+    pub define_afresh: Box<DefineAfresh>,
 }
 
 pub enum News {
@@ -59,3 +59,6 @@ impl Watcher {
         let _ = self.0.send(brief);
     }
 }
+
+/// From the names of apps to their definitions.
+pub type DefineAfresh = dyn Fn(std::collections::HashSet<String>) -> Vec<Arc<App>> + Send;

@@ -167,7 +167,7 @@ impl Vigil {
 
     fn prepare(&mut self, now: Instant) {
         if self.pending.values().any(|pending| !pending.is_prepared && pending.deadline() <= now) {
-            let apps = (self.brief.define_afresh)();
+            let apps = (self.brief.define_afresh)(self.pending.keys().cloned().collect());
             let by_name: HashMap<&String, &Arc<App>> = apps.iter().map(|app| (&app.name, app)).collect();
             for (name, pending) in &mut self.pending {
                 pending.definition = by_name.get(name).map(|&app| app.clone());

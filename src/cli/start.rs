@@ -1,0 +1,125 @@
+//! `procman start`.
+
+use super::args::{ScriptOptions, StartArgs};
+use super::error::{Error, Result};
+use super::progress::Progress;
+use super::remote::{FileChoice, Purpose, Remote};
+use super::{edit, exec};
+use crate::config;
+use crate::control::Request;
+use crate::plan::{Edit, Sketch};
+use crate::store::spelled_absolute;
+use std::collections::HashSet;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// They differ from one terminal to the next, and no app depends on them.
+const SESSION_VARIABLES: [&str; 16] = [
+    "_",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "TERM",
+    "COLORTERM",
+    "COLUMNS",
+    "LINES",
+    "TMUX",
+    "STY",
+    "WINDOW",
+    "SSH_",
+    "XDG_SESSION",
+    "DBUS_",
+    "PROCMAN_",
+    "GPG_TTY",
+];
+
+pub fn run(file: &FileChoice, StartArgs { mut targets, options, args }: StartArgs) -> Result {
+    let has_options = options != ScriptOptions::default() || !args.is_empty();
+    let mut remote = Remote::of_file(&file.path)?;
+    let is_app = |name: &String| remote.definition(name).is_ok_and(|definition| definition.app.name == *name);
+    let script = match &targets[..] {
+        [word] if has_options || ((word.contains(' ') || Path::new(word).is_file()) && !is_app(word)) => {
+            Some(word.clone())
+        }
+        _ if has_options => {
+            return Err(Error::usage("these options describe one script: `procman start SCRIPT [OPTIONS] [-- ARGS]`"));
+        }
+        [word] if !remote.config().exists() && !remote.is_running() && word.contains(['.', '/']) => {
+            return Err(Error::failed(format!("there is no script `{word}` here")));
+        }
+        _ => None,
+    };
+    let (was_running, is_script) = (remote.is_running(), script.is_some());
+    let is_known = was_running
+        && script.iter().chain(&options.name).next_back().is_some_and(|name| remote.definition(name).is_ok());
+    match script {
+        Some(script) if script.ends_with(".toml") => {
+            return Err(Error::usage(format!("to start the apps of a file, run `procman -c {script} start`")));
+        }
+        Some(script) => {
+            targets =
+                Vec::from_iter(edit::carry_out(&remote, Edit::Add(sketch(script, args, options)?), Progress::Shown)?)
+        }
+        None => remote = Remote::find(file, Purpose::Change)?,
+    }
+    if !remote.is_running() {
+        // A mistyped name should start nothing.
+        remote.definitions_in_file(&targets)?;
+    }
+    let is_first = !remote.is_running() && start_supervisor(&remote)?;
+    if !is_first && remote.definitions(&targets).is_err() && remote.definitions_in_file(&targets).is_ok() {
+        remote.ask(&Request::Reload, Progress::Shown)?;
+    }
+    if let ([app], true) = (&targets[..], was_running && is_script) {
+        name_missing_variables(&remote, app);
+    }
+    // An app that the edit has just added has had its run.
+    let is_first = is_first || (is_script && !is_known);
+    remote.carry_out(&Request::Start { targets: targets.clone(), is_first }, &targets)
+}
+
+pub fn sketch(script: String, args: Vec<String>, options: ScriptOptions) -> Result<Sketch> {
+    let ScriptOptions { name, instances, port, interpreter, watch } = options;
+    Ok(Sketch { script, args, cwd: spelled_absolute(Path::new("."))?, name, instances, port, interpreter, watch })
+}
+
+/// Returns false if another command was quicker.
+fn start_supervisor(remote: &Remote) -> Result<bool> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("--background").arg("-c").arg(remote.config()).current_dir("/");
+    // It may be relative.
+    command.envs(
+        std::env::var_os("PROCMAN_HOME")
+            .and_then(|home| std::path::absolute(home).ok())
+            .map(|home| ("PROCMAN_HOME", home)),
+    );
+    let mut keeper = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    // It lets go of the pipe once it has the lock.
+    let mut complaint = String::new();
+    keeper.stderr.take().expect("asked for above").read_to_string(&mut complaint)?;
+    match complaint.trim() {
+        "" => Ok(true),
+        _ if remote.is_running() => Ok(false),
+        complaint => Err(Error::failed(complaint)),
+    }
+}
+
+/// An app gets the supervisor's environment, not that of whoever starts it later.
+fn name_missing_variables(remote: &Remote, app: &str) {
+    let Ok(given) = exec::variables(remote, app) else { return };
+    let given: HashSet<&[u8]> = given.iter().map(Vec::as_slice).collect();
+    let missing = std::env::vars_os()
+        .filter(|(name, value)| !given.contains(&[name.as_bytes(), value.as_bytes()].join(&b'=')[..]));
+    let is_of_session = |name: &str| SESSION_VARIABLES.iter().any(|known| name.starts_with(known));
+    let mut names: Vec<String> =
+        missing.map(|(name, _)| name.to_string_lossy().into_owned()).filter(|name| !is_of_session(name)).collect();
+    names.sort_unstable();
+    if !names.is_empty() {
+        let names = config::inert(&names.join(", "));
+        eprintln!(
+            "note: {app} gets the running supervisor's environment, not your {names}; to pass them, set `env` in the file"
+        );
+    }
+}
