@@ -48,6 +48,15 @@ pub enum Command {
     /// Show what is running; for apps that are named, also their commands, logs and recent exits
     #[command(visible_aliases = ["list", "ls", "ps"], after_help = "Examples:\n  procman status\n  procman status web\n  procman status --check || echo down")]
     Status(StatusArgs),
+    /// Show the output of apps, merged by time
+    ///
+    /// It reads the log files, so it works with no supervisor. Raw files have no times, so they come first, one
+    /// after another, each with its own last lines.
+    Logs(super::logs::Args),
+    /// Show starts, exits, reloads and rollouts with their causes, and the last output before a crash
+    Events(super::events::Args),
+    /// Watch and control the apps in a live dashboard
+    Top(super::top::Args),
     /// Replace the instances of apps, with env files and symlinks read afresh
     ///
     /// It fails, with the app's last output, if a new instance does not come up. `all` leaves stopped apps stopped.

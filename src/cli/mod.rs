@@ -5,13 +5,16 @@ mod check;
 mod details;
 mod edit;
 mod error;
+mod events;
 mod exec;
+mod logs;
 mod plan;
 mod progress;
 mod remote;
 mod start;
 mod status;
 mod supervise;
+mod top;
 
 use crate::control::Request;
 use args::{Cli, Command, Targets};
@@ -38,6 +41,9 @@ fn run(cli: Cli) -> Result {
         Command::Start(args) => start::run(&file, args),
         Command::Run(args) => supervise::script(args),
         Command::Status(args) => status::run(&file, &args),
+        Command::Logs(args) => logs::run(&read()?, &args),
+        Command::Events(args) => events::run(&read()?, &args),
+        Command::Top(args) => top::run(&read()?, &args),
         Command::Restart(Targets { targets }) => {
             change()?.carry_out(&Request::Restart { targets: targets.clone() }, &targets)
         }

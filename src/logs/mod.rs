@@ -8,6 +8,7 @@ mod file;
 mod format;
 mod outlet;
 mod pump;
+pub mod read;
 mod sink;
 mod source;
 #[cfg(test)]

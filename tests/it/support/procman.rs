@@ -26,7 +26,7 @@ impl<'a> Procman<'a> {
         procman
     }
 
-    pub(super) fn unchecked(site: &'a Site, command: &mut Command) -> Self {
+    pub fn unchecked(site: &'a Site, command: &mut Command) -> Self {
         let child = command.spawn().unwrap();
         Self { site, keeper: Process::of_child(&child), child, orphans: RefCell::default() }
     }

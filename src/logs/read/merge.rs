@@ -1,0 +1,233 @@
+//! Several logs as one, in the order of time.
+
+use super::changes::Changes;
+use super::cursor::Cursor;
+use super::window::Sizes;
+use super::{Feed, Line};
+use crate::logs::file::MAX_LINE;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// For the buffers of all logs together.
+const BUFFERS: usize = 8 << 20;
+/// Lines between two looks at which other logs have changed.
+const BATCH: usize = 8192;
+/// A line is stamped before it waits its turn to be written, so times in a file are a little out of order.
+const DISORDER: Duration = Duration::from_secs(2);
+
+/// How far back to start.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    /// For all timed logs together, and for each raw one.
+    pub lines: Option<u64>,
+    /// Raw logs ignore it.
+    pub since: Option<SystemTime>,
+    /// The most bytes to search in each log for `lines`.
+    pub reach: Option<u64>,
+}
+
+impl Extent {
+    /// Where nothing else sets a limit.
+    pub const DEFAULT_LINES: u64 = 20;
+}
+
+pub trait Audience {
+    fn line(&mut self, feed: &Feed, line: &Line) -> io::Result<()>;
+    /// Something that cannot be shown. The reading goes on.
+    fn trouble(&mut self, message: String);
+    /// No more lines are at hand.
+    fn pause(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Strand {
+    cursor: Cursor,
+    /// Of the last line that had one. Lines without a time stay beside it.
+    time: SystemTime,
+    /// What is left of [`Extent::reach`].
+    reach: u64,
+    is_queued: bool,
+    has_failed: bool,
+}
+
+pub struct Reader<'a, A> {
+    strands: Vec<Strand>,
+    /// The logs that may have a line, each with a time that is no later than that line's.
+    queue: BinaryHeap<Reverse<(SystemTime, usize)>>,
+    extent: Extent,
+    audience: &'a mut A,
+}
+
+impl<'a, A: Audience> Reader<'a, A> {
+    pub fn open(feeds: Vec<Feed>, extent: Extent, audience: &'a mut A) -> Self {
+        // Each log stays open, which is what lets it be read to its end after a rotation.
+        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+        }
+        let chunk = (BUFFERS / feeds.len().max(1)).clamp(2 << 10, 128 << 10);
+        let strand = |feed: Feed| {
+            // JSON may take six bytes for one.
+            let longest_line = if feed.is_raw { MAX_LINE } else { 8 * MAX_LINE };
+            let cursor = Cursor::new(feed, Sizes { chunk, longest_line });
+            let reach = extent.reach.unwrap_or(u64::MAX);
+            Strand { cursor, time: UNIX_EPOCH, reach, is_queued: false, has_failed: false }
+        };
+        let strands = feeds.into_iter().map(strand).collect();
+        let mut reader = Self { strands, queue: BinaryHeap::new(), extent, audience };
+        reader.find_starts();
+        reader
+    }
+
+    /// Shows what the logs held when they were opened.
+    pub fn show(mut self) -> io::Result<()> {
+        while !self.queue.is_empty() {
+            self.show_batch(false)?;
+        }
+        self.audience.pause()
+    }
+
+    /// Goes on until the other end of `output` is closed.
+    pub fn follow(mut self, output: BorrowedFd) -> io::Result<()> {
+        let mut changes = Changes::watch(self.strands.iter().map(|strand| strand.cursor.feed.path.clone()).collect())?;
+        loop {
+            self.show_batch(true)?;
+            if self.queue.is_empty() {
+                self.audience.pause()?;
+                if !changes.wait(output)? {
+                    return Ok(());
+                }
+            }
+            changes.take()?.into_iter().for_each(|number| self.enqueue(number));
+        }
+    }
+
+    fn enqueue(&mut self, number: usize) {
+        if !std::mem::replace(&mut self.strands[number].is_queued, true) {
+            self.queue.push(Reverse((UNIX_EPOCH, number)));
+        }
+    }
+
+    /// A log that cannot be read is reported once, and holds up no other.
+    fn attempt<T>(&mut self, number: usize, work: impl FnOnce(&mut Strand) -> io::Result<T>) -> Option<T> {
+        let strand = &mut self.strands[number];
+        let result = work(strand);
+        if let Err(error) = &result
+            && !std::mem::replace(&mut strand.has_failed, true)
+        {
+            self.audience.trouble(format!("cannot read {}: {}", strand.cursor.feed.shown, crate::os::describe(error)));
+        }
+        result.ok()
+    }
+
+    fn find_starts(&mut self) {
+        let mut timed = Vec::new();
+        let lines = self.extent.lines.unwrap_or(Extent::DEFAULT_LINES);
+        for number in 0..self.strands.len() {
+            self.attempt(number, |strand| strand.cursor.go_to_end());
+            match (self.strands[number].cursor.feed.is_raw, self.extent) {
+                (true, _) => self.go_back(&[number], lines, None),
+                (false, Extent { lines: None, since: Some(since), .. }) => {
+                    self.attempt(number, |strand| strand.cursor.go_back_to(since - DISORDER));
+                    self.strands[number].cursor.shrink();
+                }
+                (false, _) => timed.push(number),
+            }
+        }
+        self.go_back(&timed, lines, self.extent.since);
+        for number in 0..self.strands.len() {
+            self.strands[number].time = UNIX_EPOCH;
+            self.attempt(number, |strand| strand.cursor.set_mark());
+            self.enqueue(number);
+        }
+    }
+
+    /// Moves these logs back over the latest `lines` that they have between them.
+    fn go_back(&mut self, numbers: &[usize], lines: u64, since: Option<SystemTime>) {
+        let mut latest = BinaryHeap::new();
+        let offer = |reader: &mut Self, latest: &mut BinaryHeap<_>, number| {
+            let found = reader.attempt(number, Strand::previous).flatten();
+            let found = found.filter(|&(time, _)| since.is_none_or(|since| time >= since));
+            latest.extend(found.map(|(time, start)| (time, number, start)));
+        };
+        numbers.iter().filter(|_| lines > 0).for_each(|&number| offer(self, &mut latest, number));
+        for left in (0..lines).rev() {
+            let Some((_, number, start)) = latest.pop() else { break };
+            self.strands[number].cursor.move_to(start);
+            if left > 0 {
+                offer(self, &mut latest, number);
+            }
+        }
+    }
+
+    fn show_batch(&mut self, is_following: bool) -> io::Result<()> {
+        let mut budget = BATCH;
+        while budget > 0
+            && let Some(Reverse((_, number))) = self.queue.pop()
+        {
+            match self.show_run(number, is_following, &mut budget)? {
+                Some(time) => self.queue.push(Reverse((time, number))),
+                None => self.strands[number].is_queued = false,
+            }
+            let cursor = &mut self.strands[number].cursor;
+            cursor.shrink();
+            if std::mem::take(&mut cursor.was_overtaken) {
+                let shown = &cursor.feed.shown;
+                self.audience.trouble(format!("{shown} was rotated faster than it was read; lines may be missing"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows one log's lines until it is another's turn. Returns the time of its next line.
+    fn show_run(&mut self, number: usize, is_following: bool, budget: &mut usize) -> io::Result<Option<SystemTime>> {
+        let rival = self.queue.peek().map(|&Reverse(rival)| rival);
+        let now = SystemTime::now();
+        while let Some(span) = self.attempt(number, |strand| strand.cursor.next(is_following)).flatten() {
+            let Strand { cursor, time, .. } = &mut self.strands[number];
+            if cursor.is_live() && !is_following {
+                break;
+            }
+            let line = cursor.line(&span);
+            // A new line without a time is given the present, once, so that a flood of them starves no other log.
+            let is_stamped_now = line.time.is_none() && cursor.is_live();
+            *time = line.time.unwrap_or(if is_stamped_now { now } else { *time });
+            let must_wait = !is_stamped_now && rival.is_some_and(|rival| (*time, number) > rival);
+            if *budget == 0 || must_wait {
+                return Ok(Some(*time));
+            }
+            let is_recent = cursor.feed.is_raw || self.extent.since.is_none_or(|since| *time >= since);
+            if is_recent && cursor.feed.takes(&line) {
+                self.audience.line(&cursor.feed, &line)?;
+            }
+            cursor.move_to(span.end);
+            *budget -= 1;
+        }
+        Ok(None)
+    }
+}
+
+impl Strand {
+    /// The time and start of the last wanted line before the cursor.
+    fn previous(&mut self) -> io::Result<Option<(SystemTime, u64)>> {
+        let mut found = None;
+        while found.is_none()
+            && self.reach > 0
+            && let Some(span) = self.cursor.previous()?
+        {
+            self.reach = self.reach.saturating_sub(span.end - span.start);
+            let line = self.cursor.line(&span);
+            self.time = line.time.unwrap_or(self.time);
+            match self.cursor.feed.takes(&line) {
+                true => found = Some((self.time, span.start)),
+                false => self.cursor.move_to(span.start),
+            }
+        }
+        self.cursor.shrink();
+        Ok(found)
+    }
+}
