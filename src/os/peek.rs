@@ -54,7 +54,11 @@ pub fn find_socket(pid: i32, is_wanted: impl Fn(u64) -> bool) -> io::Result<Opti
 /// The name and pid of any process on the machine that has this socket.
 pub fn holder_of(inode: u64) -> Option<(String, i32)> {
     let holds = |&pid: &i32| matches!(find_socket(pid, |other| other == inode), Ok(Some(_)));
-    proc::stat(proc::all_pids().into_iter().find(holds)?).map(|stat| (stat.comm, stat.pid))
+    let pid = proc::all_pids().into_iter().find(holds)?;
+    // Not `comm`, which programs such as Node change to the name of a thread.
+    let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let program = String::from_utf8_lossy(command.split(|byte| b"\0 ".contains(byte)).next()?);
+    Some((program.rsplit('/').next()?.trim_end_matches(':').into(), pid))
 }
 
 pub fn is_tcp_socket(pid: i32, fd: RawFd) -> bool {

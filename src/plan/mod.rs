@@ -95,6 +95,15 @@ impl App {
         spelling.map_or_else(|| path.render(self.identity(index)), |(_, spelled)| spelled.clone())
     }
 
+    /// Whether any instance of `other` may hold the port that any of its own needs.
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let (Some(own), Some(others)) = (&self.launch.port, &other.launch.port) else { return false };
+        let overlaps = own.covers(others.number, self.instances) || others.covers(own.number, other.instances);
+        // Then each instance needs only the port of the one that it replaces.
+        let is_one_for_one = own.number == others.number && (own.is_held() || !others.is_held());
+        overlaps && !is_one_for_one
+    }
+
     pub fn is_activated(&self) -> bool {
         matches!(self.launch.port, Some(Port { mode: PortMode::Activation { .. }, .. }))
     }

@@ -36,14 +36,12 @@ impl Book {
         if holds(own) {
             return Ok(());
         }
-        let rival = self
-            .houses
-            .values()
-            .find(|house| house.number != app && (holds(house) || (declares(house) && !declares(own))));
-        let port = address.port();
-        let Err(error) = rival.map_or_else(|| address.check_free(), |_| Err(Errno::EADDRINUSE.into())) else {
-            return Ok(());
-        };
+        let others = || self.houses.values().filter(|house| house.number != app);
+        let (port, holder) = (address.port(), others().find(|house| holds(house)));
+        let tested = holder.map_or_else(|| address.check_free(), |_| Err(Errno::EADDRINUSE.into()));
+        // An app that names the port has first claim, even before it binds.
+        let rival = holder.or_else(|| others().find(|house| tested.is_ok() && declares(house) && !declares(own)));
+        let Some(error) = tested.err().or(rival.map(|_| Errno::EADDRINUSE.into())) else { return Ok(()) };
         let trouble = match (rival, error.kind()) {
             (Some(rival), _) => Some(format!("port {port} is in use by the app {}", rival.name)),
             (None, io::ErrorKind::AddrInUse) => Some(name_holder(port)),

@@ -26,6 +26,8 @@ pub struct Group {
     /// What the attached program spreads connections over.
     attached: Option<(Vec<u32>, Balance)>,
     pub unused_since: Option<Instant>,
+    /// The file has named its port, so once it no longer does, no instance will ask for it.
+    pub was_declared: bool,
 }
 
 pub struct Seat {
@@ -45,6 +47,8 @@ pub enum SeatState {
     Idle {
         since: Instant,
     },
+    /// On its way to its holder, who has yet to listen on it.
+    Granted,
     /// Its holder listens, but has yet to accept a connection that procman made.
     Probing {
         since: Instant,
@@ -76,7 +80,7 @@ impl Seat {
     }
 
     pub fn is_idle(&self) -> bool {
-        matches!(self.state, SeatState::Idle { .. })
+        matches!(self.state, SeatState::Idle { .. } | SeatState::Granted)
     }
 
     pub fn set_idle(&mut self) {
@@ -103,7 +107,7 @@ impl Drop for Seat {
 
 impl Group {
     pub fn new(address: Address) -> Self {
-        Self { address, seats: Vec::new(), parking: None, attached: None, unused_since: None }
+        Self { address, seats: Vec::new(), parking: None, attached: None, unused_since: None, was_declared: false }
     }
 
     pub fn seat_of(&self, unit: UnitId) -> Option<usize> {
@@ -121,6 +125,13 @@ impl Group {
     pub fn remove(&mut self, position: usize) -> Seat {
         self.attached = None;
         self.seats.swap_remove(position)
+    }
+
+    /// Makes the kernel pass the group over, by tying it to a device that does not exist. Shutting
+    /// the sockets down instead would fail their holders' `accept`.
+    pub fn retire(&self) -> io::Result<()> {
+        let nowhere = std::num::NonZero::new(i32::MAX as u32);
+        self.seats.iter().try_for_each(|seat| SockRef::from(&seat.socket).bind_device_by_index_v4(nowhere))
     }
 
     pub fn is_served(&self, tenancies: &Tenancies) -> bool {

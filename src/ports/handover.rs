@@ -51,6 +51,10 @@ impl Desk {
                 }
                 Message::ListenOnPath { id, path } => {
                     let grant = self.local_for_node(&mut book, app, unit, &path);
+                    let house = book.houses.get(&app)?;
+                    if matches!(grant, Ok(Some(_))) && house.tenancies.get(&unit)?.declared_port().is_none() {
+                        house.notify(unit, Notice::Listening { port: 0, is_shared: true });
+                    }
                     self.grant(&mut book, app, unit, id, grant);
                 }
                 Message::Listening { address, is_v6_only } => {

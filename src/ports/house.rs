@@ -21,6 +21,8 @@ pub struct House {
     pub name: String,
     pub tenancies: Tenancies,
     pub groups: Vec<Group>,
+    /// They get no more connections, and last only while their holders drain.
+    pub retired: Vec<Group>,
     pub local: Vec<LocalSocket>,
     /// When [`Self::tidy`] is due.
     pub tidy_at: Option<Instant>,
@@ -33,6 +35,7 @@ impl House {
             name: name.into(),
             tenancies: Tenancies::new(),
             groups: Vec::new(),
+            retired: Vec::new(),
             local: Vec::new(),
             tidy_at: None,
         }
@@ -68,6 +71,9 @@ impl House {
             }
         };
         group.seats[position].holder = Some(unit);
+        if group.seats[position].is_idle() {
+            group.seats[position].state = SeatState::Granted;
+        }
         let group = self.groups.iter_mut().find(|group| group.address == address).expect("made above");
         group.steer(&self.tenancies);
         Ok(&group.seats[position])
@@ -191,7 +197,7 @@ impl House {
                     SeatState::Idle { since } if is_served && !will_be_taken && now - since >= GRACE => {
                         seat.turn_queue_away()
                     }
-                    SeatState::Accepting | SeatState::Idle { .. } | SeatState::Probing { .. } => {}
+                    SeatState::Accepting | SeatState::Idle { .. } | SeatState::Granted | SeatState::Probing { .. } => {}
                 }
                 means.watch(
                     &seat.socket,
@@ -216,28 +222,38 @@ impl House {
     fn close_unused_groups(&mut self, means: &Means, now: Instant, due: &mut Vec<Instant>) {
         let is_expected = self.tenancies.values().any(|tenancy| tenancy.is_expected());
         let is_deserted = !self.tenancies.values().any(|tenancy| tenancy.app.launch.shares_ports());
-        let is_listened_on = |group: &Group| group.seats.iter().any(|seat| !seat.is_idle());
-        let served_ports: Vec<u16> = self
-            .groups
-            .iter()
-            .filter(|group| group.is_served(&self.tenancies))
-            .map(|group| group.address.port())
-            .collect();
-        self.groups.retain_mut(|group| {
-            // A narrower address would take the connections that are meant for the one in use.
-            let is_in_the_way = served_ports.contains(&group.address.port()) && !is_expected;
-            let is_draining = group
-                .seats
-                .iter()
-                .any(|seat| seat.holder.is_some_and(|unit| self.tenancies[&unit].stage == Stage::Draining));
-            let is_used = is_listened_on(group) || is_expected || (is_draining && !is_in_the_way);
+        let served: Vec<Address> =
+            self.groups.iter().filter(|group| group.is_served(&self.tenancies)).map(|group| group.address).collect();
+        let is_declared = |port| self.tenancies.values().any(|tenancy| tenancy.declared_port() == Some(port));
+        let is_draining = |seat: &Seat| seat.holder.is_some_and(|unit| self.tenancies[&unit].stage == Stage::Draining);
+        for mut group in std::mem::take(&mut self.groups) {
+            // A narrower address takes the connections that are meant for the wider one.
+            let is_in_the_way =
+                !served.contains(&group.address) && served.iter().any(|other| other.overlaps(group.address));
+            let is_leaving =
+                |seat: &Seat| is_draining(seat) || (seat.holder.is_none() && tcp::queue_length(&seat.socket) == 0);
+            if is_in_the_way && group.seats.iter().all(is_leaving) && group.retire().is_ok() {
+                group.seats.iter().for_each(|seat| means.unwatch(&seat.socket));
+                self.retired.push(group);
+                continue;
+            }
+            let is_taken =
+                |seat: &Seat| !matches!(seat.state, SeatState::Idle { .. }) || (is_draining(seat) && !is_in_the_way);
+            let is_used = is_expected || group.seats.iter().any(is_taken);
             group.unused_since = (!is_used).then(|| group.unused_since.unwrap_or(now));
-            let closes_at =
-                group.unused_since.map(|since| if is_deserted || is_in_the_way { since } else { since + GRACE });
-            due.extend(closes_at.filter(|&moment| moment > now));
-            let stays = closes_at.is_none_or(|moment| moment > now);
-            group.seats.iter().filter(|_| !stays).for_each(|seat| means.unwatch(&seat.socket));
-            stays
+            group.was_declared |= is_declared(group.address.port());
+            let is_given_up =
+                is_deserted || is_in_the_way || (group.was_declared && !is_declared(group.address.port()));
+            match group.unused_since.map(|since| if is_given_up { since } else { since + GRACE }) {
+                Some(closes_at) if closes_at <= now => group.seats.iter().for_each(|seat| means.unwatch(&seat.socket)),
+                closes_at => {
+                    due.extend(closes_at);
+                    self.groups.push(group);
+                }
+            }
+        }
+        self.retired.retain(|group| {
+            group.seats.iter().any(|seat| seat.holder.is_some_and(|unit| self.tenancies.contains_key(&unit)))
         });
         if is_deserted {
             self.local.clear();

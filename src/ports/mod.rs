@@ -36,7 +36,11 @@ pub enum Stage {
 /// What the ports tell an instance's thread.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
-    Listening { port: u16, is_shared: bool },
+    /// Port 0 stands for a Unix socket.
+    Listening {
+        port: u16,
+        is_shared: bool,
+    },
     SaidReady,
     Trouble(String),
 }

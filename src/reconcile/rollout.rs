@@ -97,10 +97,11 @@ impl Service {
         // Those that the new definition has no place for stay as they are until it is proven.
         let places = self.slots.len().min(self.app().instances as usize);
         let wanted: Vec<usize> = (0..places).filter(|&index| self.is_wanted(index)).collect();
+        let is_port_taken = self.is_port_taken();
         for &index in &wanted {
             let is_outdated = self.is_outdated(index);
             let Slot { unit: Some(unit), outgoing, .. } = &mut self.slots[index] else { continue };
-            if is_outdated && !unit.is_healthy() {
+            if is_outdated && (is_port_taken || !unit.is_healthy()) {
                 unit.dismiss(&cause, decisions);
             } else if let Some(outgoing) = outgoing.as_mut().filter(|_| stage != Stage::Proving && has_come_up(unit)) {
                 outgoing.dismiss(&cause, decisions);

@@ -249,8 +249,9 @@ impl Service {
         self.scale(decisions);
         self.continue_rollout(decisions);
         self.scale(decisions);
+        let is_port_taken = self.is_port_taken();
         for index in 0..self.slots.len() {
-            if self.is_wanted(index) && self.slots[index].is_vacant() {
+            if self.is_wanted(index) && self.slots[index].is_vacant() && !is_port_taken {
                 self.slots[index].unit = Some(self.launch(index, decisions));
             }
         }
@@ -280,6 +281,14 @@ impl Service {
         Some(Failure { number: self.number, unit: Some(unit.id), cause, fails_reload: self.is_reloading })
     }
 
+    /// By instances of a release that used it in another way, all of which have to go first.
+    pub(super) fn is_port_taken(&self) -> bool {
+        let is_in_the_way = |unit: &Unit| {
+            unit.release != self.current && !unit.life.is_over() && self.app().clashes_with(self.app_of(unit))
+        };
+        self.rollout.is_some() && self.units().any(is_in_the_way)
+    }
+
     pub(super) fn wake_at(&mut self, moment: Moment) {
         self.deadline = Some(self.deadline.map_or(moment, |earlier| earlier.min(moment)));
     }
@@ -294,7 +303,7 @@ impl Service {
         if let Some(obstacle) = self.refusal(&app, replaces) {
             let cause = format!("{} is left as it was: {obstacle}", self.name());
             self.rejection = Some(cause.clone());
-            decisions.happenings.push((self.name().into(), Happening::RolloutFailed { cause: cause.clone() }));
+            decisions.happenings.push((self.name().into(), Happening::RolloutFailed { cause: obstacle.clone() }));
             decisions.failures.push(Failure {
                 number: self.number,
                 unit: None,
@@ -363,7 +372,7 @@ impl Service {
     fn scale(&mut self, decisions: &mut Decisions) {
         if self.is_removed() {
             self.count = 0;
-        } else if !self.rollout.as_ref().is_some_and(Rollout::is_proving) {
+        } else if !self.rollout.as_ref().is_some_and(Rollout::is_proving) || self.is_port_taken() {
             self.count = self.app().instances;
         }
         let missing = (self.count as usize).saturating_sub(self.slots.len());

@@ -95,6 +95,10 @@ impl fmt::Display for Happening {
             Self::Start { pid } => write!(f, "started, pid {pid}"),
             Self::NotReady { cause } => f.write_str(cause),
             Self::Ready => write!(f, "ready"),
+            // Or "restarted by hand" would read as if it were about the new process.
+            Self::Exit { exit } if !["exited", "stopped"].iter().any(|word| exit.reason.starts_with(word)) => {
+                write!(f, "ended: {exit}")
+            }
             Self::Exit { exit } | Self::Crash { exit, .. } => exit.fmt(f),
             Self::Backoff { milliseconds } => {
                 write!(f, "next try in {}", roughly(Duration::from_millis(*milliseconds)))

@@ -140,3 +140,29 @@ fn a_new_port_is_served_and_the_old_one_freed() {
     wait_until("the old port is closed", || is_refused(1, old));
     assert_free(old);
 }
+
+#[test]
+fn a_release_that_widens_or_narrows_its_address_fails_no_request() {
+    for (old, new) in [("0.0.0.0", "127.0.0.1"), ("127.0.0.1", "0.0.0.0")] {
+        println!("from {old} to {new}");
+        let _turn = wait_for_turn_at_load();
+        let (site, port) = web(&format!("{SERVE}\ninstances = 2\nenv.HOST = '{old}'"));
+        let _procman = site.start();
+        site.ready_pids("web", 2);
+        let traffic = Traffic::start(port);
+        site.edit(old, new);
+        site.ok("reload");
+        site.ready_pids("web", 2).into_iter().for_each(|pid| traffic.wait_for_answer_from(pid));
+        traffic.assert_none_failed();
+    }
+}
+
+#[test]
+fn several_instances_can_leave_a_shared_port_for_ports_of_their_own() {
+    let (site, port) = web(&format!("{SERVE}\ninstances = 2"));
+    let _procman = site.start();
+    site.ready_pids("web", 2);
+    site.edit("instances = 2", "instances = 1\nport_mode = 'direct'");
+    site.ok("reload");
+    assert_eq!(served_by(port), site.ready_pids("web", 1).pop());
+}

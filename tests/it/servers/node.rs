@@ -185,3 +185,19 @@ fn killing_an_only_instance_refuses_no_connection() {
         waiting.into_iter().for_each(|stream| assert_eq!(get(stream, "/").unwrap().0, 200));
     }
 }
+
+#[test]
+#[ignore = "needs tests/servers"]
+fn both_wildcards_of_one_port_are_shared() {
+    let port = free_port();
+    let site = NODES[0].site("command = 'both.cjs'\ninstances = 2");
+    let script = "const make = () => require('http').createServer((_, response) => response.end(`${process.pid}`));
+        make().listen(PORT, '0.0.0.0');
+        setTimeout(() => make().listen({ port: PORT, host: '::', ipv6Only: true }, () => console.log('both')), 300);";
+    site.write("both.cjs", &script.replace("PORT", &port.to_string()));
+    let _procman = site.start();
+    site.wait_for_log("web.0 stdout | both");
+    site.wait_for_log("web.1 stdout | both");
+    let over_v6 = || get(std::net::TcpStream::connect(("::1", port)).ok()?, "/").ok()?.1.parse().ok();
+    wait_until_all_answer(&site.ready_pids("web", 2), over_v6);
+}
