@@ -1,6 +1,7 @@
 //! Loads from real folders, and seeded properties of the pure parts.
 
 mod commands;
+mod edits;
 mod files;
 mod properties;
 mod values;
