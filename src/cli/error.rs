@@ -18,6 +18,7 @@ pub struct Error {
 enum Kind {
     Failed,
     HangUp,
+    Silent,
     Usage,
     NoSupervisor,
 }
@@ -29,6 +30,10 @@ impl Error {
 
     pub fn hang_up(message: String) -> Self {
         Self { message, kind: Kind::HangUp }
+    }
+
+    pub fn silent(message: String) -> Self {
+        Self { message, kind: Kind::Silent }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -47,11 +52,15 @@ impl Error {
         self.kind == Kind::HangUp
     }
 
+    pub fn is_silent(&self) -> bool {
+        self.kind == Kind::Silent
+    }
+
     pub fn report(self) -> ExitCode {
         let label = if colour_is_wanted(&io::stderr()) { "\x1b[1;31merror:\x1b[0m" } else { "error:" };
         let _ = writeln!(io::stderr(), "{label} {self}");
         ExitCode::from(match self.kind {
-            Kind::Failed | Kind::HangUp => 1,
+            Kind::Failed | Kind::HangUp | Kind::Silent => 1,
             Kind::Usage => 2,
             Kind::NoSupervisor => 3,
         })

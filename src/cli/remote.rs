@@ -138,6 +138,11 @@ impl Remote {
         }
     }
 
+    /// Empty if a target names nothing. It fails only on a stuck supervisor, which need not be asked again.
+    pub fn look_up(&self, targets: &[String]) -> Result<Vec<Definition>> {
+        self.definitions(targets).or_else(|error| if error.is_silent() { Err(error) } else { Ok(Vec::new()) })
+    }
+
     pub fn definitions_in_file(&self, targets: &[String]) -> Result<Vec<Definition>> {
         let mut fleet = Fleet::default();
         fleet.apply(&config::load(&self.config, Mode::Run)?.plan, false);
@@ -201,7 +206,7 @@ impl Remote {
         let who = self.place.keeper().map_or("the supervisor".into(), |pid| format!("the supervisor of pid {pid}"));
         match error {
             ClientError::NotListening => self.absent(),
-            ClientError::Silent => Error::failed(format!(
+            ClientError::Silent => Error::silent(format!(
                 "{who} has not answered for {}s; it may be overloaded, frozen, or stopped by Ctrl-Z",
                 Client::PATIENCE.as_secs()
             )),

@@ -7,13 +7,14 @@ use super::remote::{FileChoice, Purpose, Remote};
 use super::{edit, exec};
 use crate::config;
 use crate::control::Request;
-use crate::plan::{Edit, Sketch};
+use crate::plan::{Edit, Instances, Sketch};
 use crate::store::spelled_absolute;
 use std::collections::HashSet;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::slice;
 
 /// They differ from one terminal to the next, and no app depends on them.
 const SESSION_VARIABLES: [&str; 16] = [
@@ -37,23 +38,16 @@ const SESSION_VARIABLES: [&str; 16] = [
 
 pub fn run(file: &FileChoice, StartArgs { mut targets, options, args }: StartArgs) -> Result {
     let has_options = options != ScriptOptions::default() || !args.is_empty();
+    if options.instances == Some(Instances::Count(0)) {
+        eprintln!("note: -i 0 starts no instance; `-i auto` starts one for each CPU");
+    }
     let mut remote = Remote::of_file(&file.path)?;
-    let is_app = |name: &String| remote.definition(name).is_ok_and(|definition| definition.app.name == *name);
-    let script = match &targets[..] {
-        [word] if has_options || ((word.contains(' ') || Path::new(word).is_file()) && !is_app(word)) => {
-            Some(word.clone())
-        }
-        _ if has_options => {
-            return Err(Error::usage("these options describe one script: `procman start SCRIPT [OPTIONS] [-- ARGS]`"));
-        }
-        [word] if !remote.config().exists() && !remote.is_running() && word.contains(['.', '/']) => {
-            return Err(Error::failed(format!("there is no script `{word}` here")));
-        }
-        _ => None,
-    };
+    let script = script_among(&targets, has_options, &remote, file)?;
     let (was_running, is_script) = (remote.is_running(), script.is_some());
-    let is_known = was_running
-        && script.iter().chain(&options.name).next_back().is_some_and(|name| remote.definition(name).is_ok());
+    let is_known = match options.name.as_ref().or(script.as_ref()) {
+        Some(name) if was_running => !remote.look_up(slice::from_ref(name))?.is_empty(),
+        _ => false,
+    };
     match script {
         Some(script) if script.ends_with(".toml") => {
             return Err(Error::usage(format!("to start the apps of a file, run `procman -c {script} start`")));
@@ -69,7 +63,9 @@ pub fn run(file: &FileChoice, StartArgs { mut targets, options, args }: StartArg
         remote.definitions_in_file(&targets)?;
     }
     let is_first = !remote.is_running() && start_supervisor(&remote)?;
-    if !is_first && remote.definitions(&targets).is_err() && remote.definitions_in_file(&targets).is_ok() {
+    if !is_first && !targets.is_empty() && remote.look_up(&targets)?.is_empty() {
+        // The file may have gained the app, or be unreadable, which is then the thing to say.
+        remote.definitions_in_file(&targets)?;
         remote.ask(&Request::Reload, Progress::Shown)?;
     }
     if let ([app], true) = (&targets[..], was_running && is_script) {
@@ -78,6 +74,37 @@ pub fn run(file: &FileChoice, StartArgs { mut targets, options, args }: StartArg
     // An app that the edit has just added has had its run.
     let is_first = is_first || (is_script && !is_known);
     remote.carry_out(&Request::Start { targets: targets.clone(), is_first }, &targets)
+}
+
+/// The script to add, unless the words are targets.
+fn script_among(words: &[String], has_options: bool, remote: &Remote, file: &FileChoice) -> Result<Option<String>> {
+    let is_app = |word: &String| -> Result<bool> {
+        Ok(remote.look_up(slice::from_ref(word))?.iter().any(|definition| definition.app.name == *word))
+    };
+    let is_script =
+        |word: &String| -> Result<bool> { Ok((word.contains(' ') || Path::new(word).is_file()) && !is_app(word)?) };
+    match words {
+        [word] if has_options || is_script(word)? => Ok(Some(word.clone())),
+        _ if has_options => {
+            Err(Error::usage("these options describe one script: `procman start SCRIPT [OPTIONS] [-- ARGS]`"))
+        }
+        [word] if Remote::candidates(file).is_err() => {
+            Err(Error::failed(format!("there is no script `{word}` here, and no apps.toml")))
+        }
+        [word] if looks_like_script(word) && remote.look_up(words)?.is_empty() => {
+            Err(Error::failed(format!("there is no script `{word}` here, and no app runs one")))
+        }
+        [word, rest @ ..] if !rest.is_empty() && is_script(word)? && remote.look_up(words)?.is_empty() => {
+            let (script, rest) = (shell_words::quote(word), shell_words::join(rest));
+            Err(Error::usage(format!("a script's arguments go after `--`: `procman start {script} -- {rest}`")))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// `web.2` is an instance.
+fn looks_like_script(word: &str) -> bool {
+    word.contains('/') || word.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
 }
 
 pub fn sketch(script: String, args: Vec<String>, options: ScriptOptions) -> Result<Sketch> {
