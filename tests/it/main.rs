@@ -1,6 +1,7 @@
 //! Tests of the real program.
 
 mod check;
+mod commands;
 mod examples;
 mod launch;
 mod logs;

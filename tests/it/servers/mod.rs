@@ -1,7 +1,7 @@
 //! Shared ports, tried with real servers. The script `tests/servers` installs them and runs these tests.
 
 mod channel;
-mod installed;
+pub mod installed;
 mod load;
 mod node;
 mod privileges;

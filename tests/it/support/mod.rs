@@ -15,7 +15,7 @@ pub use fixture::free_port;
 pub use nix::sys::signal::Signal::*;
 pub use process::Process;
 pub use procman::Procman;
-pub use site::Site;
+pub use site::{Outcome, Site};
 pub use traffic::{Traffic, wait_for_turn_at_load};
 
 use std::time::{Duration, Instant};

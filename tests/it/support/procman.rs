@@ -8,7 +8,8 @@ use std::time::Duration;
 
 pub struct Procman<'a> {
     site: &'a Site,
-    child: Child,
+    /// One in the background is no child.
+    child: Option<Child>,
     keeper: Process,
     /// Descendants that a killed keeper no longer leads to.
     orphans: RefCell<Vec<Process>>,
@@ -28,7 +29,12 @@ impl<'a> Procman<'a> {
 
     pub fn unchecked(site: &'a Site, command: &mut Command) -> Self {
         let child = command.spawn().unwrap();
-        Self { site, keeper: Process::of_child(&child), child, orphans: RefCell::default() }
+        Self { site, keeper: Process::of_child(&child), child: Some(child), orphans: RefCell::default() }
+    }
+
+    pub(super) fn in_background(site: &'a Site) -> Vec<Self> {
+        let adopt = |keeper| Self { site, keeper, child: None, orphans: RefCell::default() };
+        Process::keepers_in(site).into_iter().map(adopt).collect()
     }
 
     /// The keeper's.
@@ -70,7 +76,7 @@ impl<'a> Procman<'a> {
 
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
-        wait_for("procman exits", || self.child.try_wait().unwrap())
+        wait_for("procman exits", || self.child.as_mut().expect("it is a child").try_wait().unwrap())
     }
 }
 
@@ -97,6 +103,6 @@ impl Drop for Procman<'_> {
             living.is_empty().then_some(())
         });
         self.keeper.signal(SIGKILL);
-        let _ = self.child.wait();
+        let _ = self.child.as_mut().map(Child::wait);
     }
 }

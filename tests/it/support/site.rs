@@ -30,6 +30,13 @@ impl Site {
         site
     }
 
+    /// With no `apps.toml`.
+    pub fn empty() -> Self {
+        let site = Self::new("");
+        fs::remove_file(site.path("apps.toml")).unwrap();
+        site
+    }
+
     /// Adds `tests/fixture` as `./fixture`.
     pub fn with_fixture(self) -> Self {
         std::os::unix::fs::symlink(&*fixture::PROGRAM, self.path("fixture")).unwrap();
@@ -105,14 +112,37 @@ impl Site {
         Procman::spawn(self, &mut self.foreground())
     }
 
+    /// Returns at once.
+    pub fn spawn(&self, command: &mut Command) -> Procman<'_> {
+        Procman::unchecked(self, command)
+    }
+
+    /// The one that `procman start` has left. Those that no test asks for end with the site.
+    #[track_caller]
+    pub fn background(&self) -> Procman<'_> {
+        let mut all = Procman::in_background(self);
+        assert_eq!(all.len(), 1, "there is one supervisor in the background");
+        all.remove(0)
+    }
+
     /// Runs procman to its end, with arguments that are split at spaces.
     #[track_caller]
     pub fn run(&self, args: &str) -> Outcome {
-        let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        self.finish(&mut self.command(args))
+    }
+
+    /// procman with arguments that are split at spaces, for [`Self::finish`] after any changes.
+    pub fn command(&self, args: &str) -> Command {
         let mut command = self.program(&self.procman[0]);
-        command.args(&self.procman[1..]);
-        command.args(args.split(' ')).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let code = Procman::unchecked(self, &mut command).wait().code();
+        command.args(&self.procman[1..]).args(args.split(' '));
+        command
+    }
+
+    #[track_caller]
+    pub fn finish(&self, command: &mut Command) -> Outcome {
+        let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        let code = self.spawn(command).wait().code();
         let [stdout, stderr] = [stdout, stderr].map(|file| fs::read_to_string(file).unwrap());
         Outcome { code, stdout, stderr }
     }
@@ -178,6 +208,7 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
+        drop(Procman::in_background(self));
         if std::thread::panicking() {
             let log = self.read(LOG);
             let lines: Vec<&str> = log.lines().collect();
