@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .commands import COMMANDS, Commands
 from .lifecycle import Lifecycle
 from .logs import LINES_IN_64_KB, LogFlood
 from .managers import S6, Direct, LogFormat, Pm2, Runit, Supervisord
+from .reading import Following, LastLines
 from .scenario import Scenario
 from .serving import ReloadsUnderLoad, Throughput
 from .targets import Target, at_least, at_most
@@ -83,4 +85,18 @@ ROWS: Sequence[Row] = (
         "failed",
         [at_most(0)],
     ),
+    *(
+        Row(
+            f"command-{count}-{figure}",
+            f"`{timed.command}` with {count:,} {'app' if count == 1 else 'apps'}, ms",
+            Commands(count),
+            figure,
+        )
+        for figure, timed in COMMANDS.items()
+        for count in (1, 100, 1000)
+    ),
+    Row("read-small", "`logs -n 100` on 1 MB, ms", LastLines(1), "time"),
+    Row("read-large", "`logs -n 100` on 1 GB, ms", LastLines(1000), "time"),
+    Row("read-follow", "`logs -f` on a growing log, MB/s", Following(), "procman"),
+    Row("read-tail", "`tail -f` on the same, MB/s", Following(), "tail"),
 )

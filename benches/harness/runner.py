@@ -64,7 +64,7 @@ def _run_once(sharing: Sequence[Result], manager: type[Manager], programs: Progr
             for figure, value in sharing[0].row.scenario.measure(trial, set(pending)):
                 if result := pending.pop(figure, None):
                     result.samples.setdefault(manager.name, []).append(value)
-                    print(f"{manager.name:12}{result.row.name:16}{value:10.2f}", file=sys.stderr)
+                    print(f"{manager.name:12}{result.row.name:22}{value:10.2f}", file=sys.stderr)
     except MeasurementError as error:
         print(f"{manager.name:12}failed: {error}", file=sys.stderr)
         for result in pending.values() or sharing:
