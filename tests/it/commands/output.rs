@@ -74,12 +74,12 @@ fn commands_say_each_step_when_there_is_no_terminal() {
 
 #[test]
 fn an_apps_output_cannot_act_on_the_terminal() {
-    let site = Site::new("[apps.a]\ncommand = 'a.sh'\nrestart = 'never'");
+    let site = Site::new("[apps.a]\ncommand = 'a.sh'\nrestart = 'never'\nautostart = false");
     site.write(
         "a.sh",
         r"printf '\033[2J\033[31mred\033[0m\033]0;title\007\r\010\302\233\377\342\200\256end\n'; exit 1",
     );
-    for text in [site.fails("start"), site.ok("status a")] {
+    for text in [site.fails("start a"), site.ok("status a")] {
         assert!(text.contains("| red") && text.contains("end"), "{text:?}");
         assert!(!text.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{text:?}");
     }
