@@ -3,7 +3,8 @@
 
 use crate::os::descriptors::{self, Inheritance};
 use crate::os::reap::{self, Supervisor};
-use crate::os::table::Table;
+use crate::os::systemd::Herald;
+use crate::os::table::{Family, Table};
 use crate::os::{memory, peek, signals, tree};
 use crate::store::Lock;
 use nix::sys::signal::{SigSet, Signal};
@@ -20,11 +21,11 @@ const MAX_PAUSE: Duration = Duration::from_secs(5);
 const STRAY_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Returns procman's exit status.
-pub fn run(lock: Lock, supervise: impl Fn(&'static Table, Inheritance) -> u8) -> io::Result<u8> {
+pub fn run(lock: Option<Lock>, supervise: impl Fn(&'static Table, Inheritance) -> u8) -> io::Result<u8> {
     signals::block_and_reset()?;
     nix::sys::prctl::set_child_subreaper(true)?;
-    let table = Table::create(lock.family())?;
-    table.header.has_leftovers.store(lock.was_abandoned(), SeqCst);
+    let table = Table::create(lock.as_ref().map_or_else(Family::random, Lock::family))?;
+    table.header.has_leftovers.store(lock.as_ref().is_some_and(Lock::was_abandoned), SeqCst);
     descriptors::prepare(table)?;
     // As with `procman > >(tee log)`. Then not every child is procman's to end.
     let inherited_children = !reap::own_descendants().is_empty();
@@ -35,7 +36,7 @@ pub fn run(lock: Lock, supervise: impl Fn(&'static Table, Inheritance) -> u8) ->
         reap::reap(table, &mut None);
     }
     if !table.header.has_leftovers.load(SeqCst) {
-        lock.release();
+        lock.into_iter().for_each(Lock::release);
     }
     Ok(status)
 }
@@ -51,6 +52,7 @@ impl Keeper {
     fn keep(mut self, supervise: impl Fn(&'static Table, Inheritance) -> u8) -> u8 {
         let (table, header) = (self.table, &self.table.header);
         let awaited = SigSet::from_iter(signals::HANDLED.into_iter().chain([Signal::SIGCHLD]));
+        let mut herald = Herald::default();
         let mut start_at = Instant::now();
         loop {
             if self.supervisor.is_none() && Instant::now() >= start_at {
@@ -74,7 +76,10 @@ impl Keeper {
                         return 1;
                     }
                 }
-                Some(signals::WAKE) => peek::run_errand(table),
+                Some(signals::WAKE) => {
+                    peek::run_errand(table);
+                    herald.pass_on(table);
+                }
                 Some(signal) => self.pass_on(signal),
                 None => {}
             }

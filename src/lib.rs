@@ -12,6 +12,7 @@ mod observe;
 mod os;
 pub mod plan;
 mod ports;
+mod probe;
 mod reconcile;
 mod report;
 mod store;

@@ -41,7 +41,11 @@ fn keep(place: Place, config: PathBuf, sources: Option<Sources>, is_background: 
     if is_background {
         os::descriptors::close_inherited()?;
     }
-    let lock = Lock::acquire(&place, &config).map_err(|error| match error {
+    // PID 1 is alone in its container, so it needs no lock.
+    let lock = Lock::acquire(&place, &config).map(Some).or_else(|error| {
+        if std::process::id() == 1 && matches!(error, LockError::Io(_)) { Ok(None) } else { Err(error) }
+    });
+    let lock = lock.map_err(|error| match error {
         LockError::Held(pid) => {
             let (path, pid) = (config.display(), pid.map_or("unknown".into(), |pid| pid.to_string()));
             Error::failed(format!(
@@ -60,6 +64,6 @@ fn keep(place: Place, config: PathBuf, sources: Option<Sources>, is_background: 
         // For what cannot go through the log, such as a panic.
         nix::unistd::dup2_stderr(File::create(place.path().join("stderr"))?).map_err(std::io::Error::from)?;
     }
-    let options = Options { config, place, sources, is_background };
+    let options = Options { config, place, sources, is_background, has_place: lock.is_some() };
     Ok(keeper::run(lock, |table, inheritance| supervisor::run(table, inheritance, &options))?.into())
 }

@@ -8,7 +8,7 @@ use super::keys::Table;
 use super::launch::{self, Outline};
 use super::machine::Machine;
 use super::reader::Reader;
-use super::{policy, suggest, values};
+use super::{checks, policy, relations, suggest, values};
 use crate::plan::{App, Balance, MAX_INSTANCES, PortMode, RolloutOrder};
 use std::path::Path;
 
@@ -45,21 +45,37 @@ pub fn read(member: &Member, context: &Context, claims: &mut Claims) -> Option<A
     }
 
     let Outline { launch, shown_command, shell_stays, base } = launch::read(&mut reader, &name, context);
-    let app = App {
+    let (is_job, essential) = (launch.is_job, reader.boolean("essential").unwrap_or(false));
+    let mut app = App {
+        ready: checks::ready(&reader, &launch),
+        health: checks::health(&reader, &launch),
+        depends_on: relations::depends_on(&reader, &name),
+        max_memory: reader.size("max_memory").flatten().and_then(std::num::NonZero::new),
+        essential,
+        schedule: relations::schedule(&reader, is_job),
+        hooks: checks::hooks(&reader),
         name,
         shown_command,
         instances: instances(&reader).unwrap_or(1),
         autostart: reader.boolean("autostart").unwrap_or(true),
         launch,
-        restart: policy::restart(&reader),
+        restart: policy::restart(&reader, is_job, essential),
         stop: policy::stop(&reader, shell_stays),
         rollout: policy::rollout(&reader),
         logs: policy::logs(&reader, &base),
         balance: reader.choice("balance", &[Balance::Random, Balance::Client]).unwrap_or_default(),
-        ready: policy::ready(&reader),
         watch: policy::watch(&reader, &base),
         remarks: reader.remarks(),
     };
+    if is_job {
+        app.ready.sign = None;
+    }
+    if let Some(field) = reader.field("depends_on").filter(|_| !app.depends_on.is_empty()) {
+        claims.dependency_places.insert(app.name.clone(), field.place);
+        // A job that it waits for may be what builds its program.
+        app.remarks.iter_mut().for_each(|remarks| remarks.doubt = None);
+    }
+    relations::check_options(&app, &reader);
     check_port_sharing(&app, &reader);
     claims.add(&app, member.name_place, &reader);
     Some(app)

@@ -11,6 +11,7 @@ pub struct Claims {
     /// Ranges that do not overlap: by first port, the last one and the app.
     ports: BTreeMap<u32, (u32, String)>,
     instances: u32,
+    pub dependency_places: super::relations::Places,
 }
 
 impl Claims {

@@ -53,6 +53,8 @@ pub fn read(reader: &mut Reader, name: &str, context: &Context) -> Outline {
         limits: limits(reader),
         stdin: reader.choice("stdin", &[Stdin::Null, Stdin::Open]).unwrap_or_default(),
         port,
+        is_job: super::relations::is_job(reader),
+        notifies: super::checks::notifies(reader),
         node: None,
         obstacle: reader.obstacle(),
     };

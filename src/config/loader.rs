@@ -12,6 +12,8 @@ use super::sources::{self, MAX_BYTES, Source, Sources};
 use super::{Loaded, Mode, Problems, suggest};
 use crate::plan::{Plan, Settings};
 use std::collections::HashSet;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use toml::de::DeTable;
@@ -96,7 +98,10 @@ impl Loader {
             self.included_file(source, &main, &mut progress);
         }
 
-        let Progress { mut plan, sources, .. } = progress;
+        let Progress { mut plan, sources, claims, .. } = progress;
+        if self.only.is_none() {
+            super::relations::check_dependencies(&plan.apps, &claims.dependency_places, &self.findings);
+        }
         if plan.apps.is_empty() && !self.allows_no_apps && !self.findings.has_errors() {
             let cause = if source.text.trim().is_empty() { "the file is empty" } else { "the file has no apps" };
             self.findings.error(document.file.whole(), fault(cause, suggest::APP_TABLE));
@@ -148,7 +153,11 @@ impl Loader {
     fn settings(&self, fields: &Fields, folder: &Path) -> Settings {
         let reader = Reader::new(fields, None, &self.machine, &self.findings);
         let path = |name| Some(folder.join(reader.path(&reader.field(name)?)?.value));
-        Settings { pid_file: path("pid_file"), log_file: path("log_file") }
+        let address = |text: &str| {
+            let on_loopback = |port: NonZeroU16| SocketAddr::from((Ipv4Addr::LOCALHOST, port.get()));
+            text.parse().ok().or_else(|| text.strip_prefix("localhost:").unwrap_or(text).parse().ok().map(on_loopback))
+        };
+        Settings { pid_file: path("pid_file"), log_file: path("log_file"), metrics: reader.value("metrics", address) }
     }
 
     /// The file's apps, then those of its includes.

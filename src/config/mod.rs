@@ -4,6 +4,7 @@
 
 mod account;
 mod app;
+mod checks;
 mod claims;
 mod command;
 mod edit;
@@ -22,6 +23,7 @@ mod policy;
 mod problems;
 mod program;
 mod reader;
+mod relations;
 mod shell;
 mod sources;
 mod suggest;

@@ -5,20 +5,27 @@ use super::findings::fault;
 use super::machine::Entry;
 use super::reader::{Reader, Text};
 use crate::plan::{
-    LogFormat, LogPolicy, ReadyPolicy, ReadySign, Restart, RestartPolicy, RolloutOrder, RolloutPolicy, Rotation, Scope,
-    StopPolicy, Template, WatchPolicy,
+    LogFormat, LogPolicy, Restart, RestartPolicy, RolloutOrder, RolloutPolicy, Rotation, Scope, StopPolicy, Template,
+    WatchPolicy,
 };
 use std::path::{Path, PathBuf};
 
-pub fn restart(reader: &Reader) -> RestartPolicy {
+pub fn restart(reader: &Reader, is_job: bool, is_essential: bool) -> RestartPolicy {
     let usual = RestartPolicy::default();
     let codes = reader.list("ok_exit_codes", |item| reader.parse(item, |text| text.parse().ok()));
     let mut ok_exit_codes = codes.unwrap_or(usual.ok_exit_codes);
     ok_exit_codes.sort_unstable();
     ok_exit_codes.dedup();
     let delay = reader.duration("restart_delay");
+    let when = reader.choice("restart", &[Restart::Always, Restart::OnFailure, Restart::Never]);
+    // A job may get `"always"` from `[defaults]`.
+    let when = when.filter(|&when| !(is_job && when == Restart::Always)).unwrap_or(if is_job || is_essential {
+        Restart::Never
+    } else {
+        usual.when
+    });
     RestartPolicy {
-        when: reader.choice("restart", &[Restart::Always, Restart::OnFailure, Restart::Never]).unwrap_or(usual.when),
+        when,
         ok_exit_codes,
         min_uptime: reader.duration("min_uptime").unwrap_or(usual.min_uptime),
         delay,
@@ -46,11 +53,6 @@ pub fn rollout(reader: &Reader) -> RolloutPolicy {
         order: reader.choice("rollout", &[RolloutOrder::StartFirst, RolloutOrder::StopFirst]).unwrap_or(usual.order),
         soak: reader.duration("rollout_soak").unwrap_or(usual.soak),
     }
-}
-
-pub fn ready(reader: &Reader) -> ReadyPolicy {
-    let sign = reader.boolean("ready.notify").unwrap_or(false).then(|| Box::new(ReadySign::Notify));
-    ReadyPolicy { sign, timeout: reader.duration("ready.timeout").unwrap_or(ReadyPolicy::default().timeout) }
 }
 
 pub fn watch(reader: &Reader, base: &Path) -> Option<Box<WatchPolicy>> {

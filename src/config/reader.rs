@@ -62,6 +62,11 @@ impl<'a> Reader<'a> {
         self.own.get(name).or_else(|| self.defaults?.get(name))
     }
 
+    /// Whether the app sets it itself, rather than through `[defaults]`.
+    pub fn is_own(&self, name: &str) -> bool {
+        self.own.get(name).is_some()
+    }
+
     /// The entries of a table-valued key: those of `[defaults]`, then the app's own.
     pub fn members(&self, name: &str) -> Vec<Member<'a>> {
         let tables = [self.defaults.and_then(|defaults| defaults.get(name)), self.own.get(name)];

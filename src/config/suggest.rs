@@ -26,6 +26,11 @@ const OTHER_SPELLINGS: &[(&str, &[&str])] = &[
     ("stop_signal", &["stopsignal", "kill_signal"]),
     ("stop_timeout", &["stopwaitsecs", "kill_timeout"]),
     ("stop_scope", &["stopasgroup", "killasgroup", "treekill"]),
+    ("max_memory", &["max_memory_restart"]),
+    ("restart_schedule", &["cron_restart"]),
+    ("schedule", &["cron"]),
+    ("depends_on", &["priority", "after", "requires", "needs"]),
+    ("health.command", &["healthcheck", "health_check"]),
     ("ready.notify", &["wait_ready"]),
     ("ready.timeout", &["listen_timeout"]),
     ("watch_ignore", &["ignore_watch", "watchignore", "watchignorepatterns"]),
@@ -92,7 +97,7 @@ pub fn unknown_key(table: Table, name: &str, value: &DeValue) -> (Fault, Option<
 }
 
 /// The candidate that `name` could be a slip of the hand for.
-pub fn nearest(name: &str, candidates: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let name = normalise(&shorten(name));
     let allowed = name.len().div_ceil(3);
     candidates

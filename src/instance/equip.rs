@@ -2,10 +2,11 @@
 
 use super::launch::{Extras, Recipe};
 use super::thread::{Start, Surroundings};
-use crate::logs::Capture;
+use crate::logs::{Capture, LineListener};
 use crate::os::spawn::Capturing;
-use crate::os::{describe, descriptors};
-use crate::plan::{Node, Port, PortMode, Stdin};
+use crate::os::{describe, descriptors, systemd};
+use crate::plan::{Node, Port, PortMode, ReadySign, Stdin, log_pattern};
+use crate::ports::Notice;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -34,6 +35,9 @@ pub fn launch(surroundings: &Surroundings, start: &Start, recipe: &Recipe) -> Re
             extras.variables.push(format!("NODE_CHANNEL_FD={}", 3 + sockets.len()).into());
             sockets.push(tenant.open_channel().map_err(cannot("make Node's channel"))?);
         }
+        if launch.notifies {
+            extras.variables.push(format!("NOTIFY_SOCKET={}", systemd::socket_name(surroundings.table)).into());
+        }
         let hands_over = launch.node == Some(Node::Handover);
         match launch.shares_ports().then(|| preloads.variables(recipe.variable(app, "NODE_OPTIONS"), hands_over)) {
             Some(Err(error)) if hands_over && app.instances > 1 => {
@@ -55,5 +59,12 @@ pub fn launch(surroundings: &Surroundings, start: &Start, recipe: &Recipe) -> Re
         }
         _ => {}
     }
-    Ok((child.pid, logs.attach(outlet, pipes.into_readers())))
+    Ok((child.pid, logs.attach(outlet, pipes.into_readers(), line_listener(start))))
+}
+
+/// For `ready.log`.
+pub fn line_listener(Start { app, mailbox, .. }: &Start) -> Option<LineListener> {
+    let ReadySign::Log(pattern) = app.ready.sign.as_deref()? else { return None };
+    let (pattern, mailbox) = (log_pattern(pattern).ok()?, mailbox.clone());
+    Some(Box::new(move |line| pattern.is_match(line).then(|| mailbox.notify(Notice::PassedCheck)).is_some()))
 }

@@ -3,7 +3,7 @@
 use crate::os::credentials::Credentials;
 use crate::os::spawn::{Capturing, Failure, Program, Spawned, Spawner, Step};
 use crate::os::table::Record;
-use crate::plan::{App, KEPT_VARIABLES};
+use crate::plan::{App, KEPT_VARIABLES, Template};
 use nix::errno::Errno;
 use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::BorrowedFd;
@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Variables that speak of procman's own descriptors and parent, which would mislead an app.
-const NOT_INHERITED: [&str; 8] = [
+const NOT_INHERITED: [&str; 18] = [
     "NODE_CHANNEL_FD",
     "NODE_CHANNEL_SERIALIZATION_MODE",
     "NODE_UNIQUE_ID",
@@ -23,6 +23,16 @@ const NOT_INHERITED: [&str; 8] = [
     "LISTEN_FDNAMES",
     "LISTEN_PID",
     "LISTEN_PIDFDID",
+    "NOTIFY_SOCKET",
+    "WATCHDOG_PID",
+    "WATCHDOG_USEC",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "MANAGERPID",
+    "MAINPID",
+    "SYSTEMD_EXEC_PID",
+    "MEMORY_PRESSURE_WATCH",
+    "MEMORY_PRESSURE_WRITE",
 ];
 
 /// procman's environment, as `NAME=value`.
@@ -53,12 +63,24 @@ pub struct Recipe {
     strings: Box<[u8]>,
     argument_count: usize,
     index: u32,
+    is_errand: bool,
 }
 
 impl Recipe {
     pub fn new(app: &App, index: u32) -> Self {
+        Self::with_argv(app, index, app.launch.argv(app.identity(index)))
+    }
+
+    pub fn for_errand(app: &App, index: u32, argv: &[Template]) -> Self {
+        Self {
+            is_errand: true,
+            ..Self::with_argv(app, index, argv.iter().map(|word| word.render(app.identity(index))).collect())
+        }
+    }
+
+    fn with_argv(app: &App, index: u32, argv: Vec<String>) -> Self {
         let identity = app.identity(index);
-        let (cwd, argv) = (app.launch.cwd.render(identity), app.launch.argv(identity));
+        let cwd = app.launch.cwd.render(identity);
         let mut strongest_first = vec![("PROCMAN_APP", app.name.clone()), ("PROCMAN_INSTANCE", index.to_string())];
         strongest_first.extend(identity.port.map(|port| ("PORT", port.to_string())));
         strongest_first.extend(app.launch.env.iter().map(|(name, value)| (name.as_str(), value.render(identity))));
@@ -68,7 +90,7 @@ impl Recipe {
         let variables = strongest_first.into_iter().map(|(name, value)| format!("{name}={value}"));
         let argument_count = argv.len();
         let strings: String = [cwd].into_iter().chain(argv).chain(variables).map(|string| string + "\0").collect();
-        Self { strings: strings.as_bytes().into(), argument_count, index }
+        Self { strings: strings.as_bytes().into(), argument_count, index, is_errand: false }
     }
 
     /// The folder, the arguments, then every variable.
@@ -130,7 +152,7 @@ impl Recipe {
             capturing: extras.capturing,
             has_listen_pid: extras.has_listen_pid,
         };
-        spawner.spawn(record, &program).map_err(|failure| explain(failure, app, self.index, &program))
+        spawner.spawn(record, &program).map_err(|failure| explain(failure, app, self, &program))
     }
 }
 
@@ -151,7 +173,7 @@ pub fn why_no_capture(errno: Errno) -> String {
     }
 }
 
-fn explain(Failure { step, errno }: Failure, app: &App, index: u32, program: &Program) -> String {
+fn explain(Failure { step, errno }: Failure, app: &App, recipe: &Recipe, program: &Program) -> String {
     let launch = &app.launch;
     let cause = errno.desc();
     let path = |bytes| Path::new(OsStr::from_bytes(bytes));
@@ -167,7 +189,7 @@ fn explain(Failure { step, errno }: Failure, app: &App, index: u32, program: &Pr
             "cannot share its port: {}; set port_mode to \"increment\" or \"activation\", or run one instance",
             why_no_capture(errno)
         ),
-        Step::Folder => format!("cannot enter the folder {}: {cause}", app.show_path(&launch.cwd, index)),
+        Step::Folder => format!("cannot enter the folder {}: {cause}", app.show_path(&launch.cwd, recipe.index)),
         Step::Exec => {
             let exists =
                 program.folders().any(|folder| cwd.join(path(folder)).join(path(program.argv[0].to_bytes())).is_file());
@@ -178,6 +200,7 @@ fn explain(Failure { step, errno }: Failure, app: &App, index: u32, program: &Pr
                 _ => cause,
             };
             match launch.interpreter.is_empty() {
+                _ if recipe.is_errand => format!("cannot run the command: {cause}"),
                 true => format!("cannot run `{}`: {cause}", app.shown_command),
                 false => format!("cannot run the interpreter of `{}`: {cause}", app.shown_command),
             }

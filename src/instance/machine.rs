@@ -9,6 +9,7 @@ use std::time::Duration;
 pub const ALIVE_FOR: Duration = Duration::from_secs(1);
 /// Trouble that lasts this long is logged. A server may well open a second port before its first.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(1);
+const PROBE_FAILS: &str = "the readiness probe fails: ";
 /// A tree that outlives `KILL` this long is reported, and no longer waited for.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -29,6 +30,13 @@ pub enum Input {
     Heard(Notice),
     /// It has no more connections.
     Drained,
+    /// A readiness probe has failed, which is to be expected for a while.
+    NotYet(String),
+    /// It is to be ended as a failure.
+    Unfit {
+        cause: String,
+        is_unhealthy: bool,
+    },
     Stop {
         reason: String,
     },
@@ -88,10 +96,14 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
         (Backoff { .. }, LaunchFailed(why)) => step.launch_failed(life, why),
         (Backoff { .. }, Stop { .. } | Kill { .. }) => Stopped(Rest::Asked),
         (Backoff { until }, PolicyChanged) => Backoff { until: until.min(now.moment + delay_cap(&app.restart)) },
-        (state @ Backoff { .. }, MainEnded { .. } | TreeGone | Heard(_) | Drained) => state,
+        (state @ Backoff { .. }, MainEnded { .. } | TreeGone | Heard(_) | Drained | NotYet(_) | Unfit { .. }) => state,
 
         (Starting(run) | Running(run), Timer) => with_run(step.time_out(life, run)),
         (Starting(run) | Running(run), Heard(notice)) => with_run(step.hear(life, run, notice)),
+        (Starting(run) | Running(run), NotYet(text)) => with_run(note_failed_probe(run, text)),
+        (Starting(run) | Running(run), Unfit { cause, is_unhealthy }) => {
+            with_run(step.condemn(run, cause, is_unhealthy))
+        }
         (Starting(run) | Running(run), Drained) => with_run(step.ask_to_stop(run, app.stop.scope)),
         (Starting(run) | Running(run), MainEnded { termination, leftovers }) => {
             with_run(step.main_ended(run, termination, leftovers))
@@ -110,6 +122,8 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
             | TreeGone
             | Heard(_)
             | Drained
+            | NotYet(_)
+            | Unfit { .. }
             | Stop { .. }
             | Kill { .. }
             | PolicyChanged,
@@ -120,6 +134,14 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
 
 fn with_run(run: Run) -> State {
     if run.ready_at.is_some() { State::Running(run) } else { State::Starting(run) }
+}
+
+/// Anything that procman saw for itself explains more.
+fn note_failed_probe(mut run: Run, text: String) -> Run {
+    if run.trouble.as_ref().is_none_or(|trouble| trouble.text.starts_with(PROBE_FAILS)) {
+        run.trouble = Some(Box::new(Trouble { text: format!("{PROBE_FAILS}{text}"), tell_at: None }));
+    }
+    run
 }
 
 struct Step<'a> {
@@ -147,10 +169,11 @@ impl Step<'_> {
     fn launched(&mut self, life: &mut Life, pid: i32) -> State {
         self.count_launch(life);
         self.tell(Happening::Start { pid });
-        State::Starting(Run {
+        with_run(Run {
             pid,
             started: self.now,
-            ready_at: None,
+            ready_at: self.app.launch.is_job.then_some(self.now.moment),
+            fault: None,
             shares_port: false,
             is_overdue: false,
             trouble: None,
@@ -192,7 +215,8 @@ impl Step<'_> {
         let sign = self.app.ready.sign.as_deref();
         let text = match notice {
             Notice::SaidReady if sign == Some(&ReadySign::Notify) => return self.become_ready(run),
-            Notice::SaidReady => return run,
+            Notice::PassedCheck if sign.is_some() => return self.become_ready(run),
+            Notice::SaidReady | Notice::PassedCheck => return run,
             Notice::Trouble(text) => text,
             Notice::Listening { port, is_shared } => {
                 run.shares_port |= is_shared;
@@ -210,6 +234,15 @@ impl Step<'_> {
             run.trouble = Some(Box::new(Trouble { text, tell_at: Some(self.now.moment + TROUBLE_PATIENCE) }));
         }
         run
+    }
+
+    /// It is not drained: what waits on its socket is for its next run.
+    fn condemn(&mut self, mut run: Run, cause: String, is_unhealthy: bool) -> Run {
+        if run.ending == Ending::NotBegun {
+            run.fault = Some(cause.as_str().into());
+            self.effects.extend(is_unhealthy.then_some(Effect::Tell(Happening::Unhealthy { cause })));
+        }
+        if run.fault.is_some() { self.ask_to_stop(run, self.app.stop.scope) } else { run }
     }
 
     fn drain(&mut self, mut run: Run) -> Run {
@@ -278,13 +311,17 @@ impl Step<'_> {
             life.bad_streak = 0;
         }
         let (reason, succeeded) = match end.termination {
+            _ if run.fault.is_some() => (run.fault.as_deref().unwrap_or_default(), false),
             Termination::Code(code) if self.app.restart.ok_exit_codes.contains(&code) => ("exited", true),
             Termination::Code(_) => ("failed", false),
             Termination::Signal(_) => ("crashed", false),
             Termination::Unknown => ("ended", false),
         };
-        let reason =
-            run.trouble.iter().fold(reason.into(), |reason: String, trouble| format!("{reason}: {}", trouble.text));
+        let reason = run
+            .trouble
+            .iter()
+            .filter(|trouble| !trouble.text.starts_with(PROBE_FAILS))
+            .fold(reason.into(), |reason: String, trouble| format!("{reason}: {}", trouble.text));
         self.ended_by_itself(life, exit(&reason), succeeded)
     }
 
@@ -302,6 +339,7 @@ impl Step<'_> {
             return State::Stopped(Rest::Asked);
         }
         if !restarts {
+            life.has_succeeded = succeeded;
             return State::Stopped(Rest::Ended);
         }
         let now = self.now.moment;

@@ -12,6 +12,8 @@ pub(super) enum Letter {
     Kill(Box<str>),
     Update(Arc<App>),
     Notice(Notice),
+    Answer(Box<super::examiner::Answer>),
+    Unfit(Box<str>),
 }
 
 #[derive(Clone)]
@@ -33,6 +35,11 @@ impl Mailbox {
         self.send(Letter::Kill(reason.into()));
     }
 
+    /// Ends the present run as a failure.
+    pub fn condemn(&self, cause: String) {
+        self.send(Letter::Unfit(cause.into()));
+    }
+
     pub fn update(&self, app: Arc<App>) {
         self.send(Letter::Update(app));
     }
@@ -46,7 +53,7 @@ impl Mailbox {
         letters.front().is_some_and(is_wanted).then(|| letters.pop_front())?
     }
 
-    fn send(&self, letter: Letter) {
+    pub(super) fn send(&self, letter: Letter) {
         self.letters.lock().unwrap().push_back(letter);
         self.record.bell.ring();
     }

@@ -1,6 +1,8 @@
 //! One child: the pure state machine, and the thread that carries out its effects.
 
 mod equip;
+mod errand;
+mod examiner;
 mod launch;
 mod listening;
 pub mod machine;
@@ -9,6 +11,8 @@ mod mailbox;
 mod tests;
 mod thread;
 
+pub use equip::line_listener;
+pub use errand::{Errand, end_tree};
 pub use launch::variables;
 pub use mailbox::Mailbox;
 pub use thread::{Report, Start, Surroundings, spawn, stage_of};

@@ -1,6 +1,7 @@
 //! The thread that answers for one instance. It sleeps on its record's bell, which the keeper rings
 //! for an exit and the supervisor for an order, so a restart waits for no other thread.
 
+use super::examiner::{Examiner, Finding, Question};
 use super::launch::Recipe;
 use super::listening::{Lookout, Sighting, Sought};
 use super::machine::{self, Effect, Input};
@@ -13,7 +14,8 @@ use crate::os::spawn::Spawner;
 use crate::os::table::{Phase, Record, Table};
 use crate::os::tree::{Member, Trees};
 use crate::plan::{App, Scope, Signal};
-use crate::ports::{Stage, Tenant};
+use crate::ports::{Notice, Stage, Tenant};
+use crate::probe::Pool;
 use crate::report::{Ending, Happening, Life, State, Termination, Timestamp, UnitId};
 use nix::libc;
 use std::collections::HashSet;
@@ -29,6 +31,7 @@ pub struct Surroundings {
     pub trees: Trees,
     pub logs: Logs,
     pub preloads: Preloads,
+    pub pool: Pool,
     pub report: Box<dyn Fn(Report) + Send + Sync>,
 }
 
@@ -61,6 +64,7 @@ pub fn spawn(surroundings: &'static Surroundings, start: Start) -> io::Result<()
         surroundings,
         start,
         lookout: None,
+        examiner: None,
         asked_to_stop: HashSet::new(),
         untold: Vec::new(),
     });
@@ -82,6 +86,7 @@ struct Instance {
     /// As the ports know it.
     stage: Stage,
     lookout: Option<Box<Lookout>>,
+    examiner: Option<Box<Examiner>>,
     /// A second `stop_signal` makes many programs quit without cleaning up.
     asked_to_stop: HashSet<i32>,
     untold: Vec<(Timestamp, Happening, Option<Arc<Capture>>)>,
@@ -97,7 +102,7 @@ impl Instance {
             if self.start.life.is_over() {
                 return;
             }
-            if timeout.is_none() {
+            if timeout.is_none() && self.examiner.is_none() {
                 memory::trim_stack();
             }
             record.bell.wait(rings, timeout);
@@ -139,7 +144,11 @@ impl Instance {
         }
         let deadline =
             machine::deadline(&self.start.life, &self.start.app).map(|deadline| deadline.since(now().moment));
-        deadline.into_iter().chain(self.lookout.as_ref().map(|lookout| lookout.time_to_next())).min()
+        let next_probe = self.examiner.as_mut().and_then(|examiner| {
+            examiner.ask_if_due(self.surroundings, &self.start);
+            examiner.time_to_next()
+        });
+        [deadline, next_probe, self.lookout.as_ref().map(|lookout| lookout.time_to_next())].into_iter().flatten().min()
     }
 
     fn report(&mut self) {
@@ -164,12 +173,22 @@ impl Instance {
         })
     }
 
-    fn next_letter(&mut self, is_wanted: impl FnOnce(&Letter) -> bool) -> Option<Input> {
+    fn next_letter(&mut self, is_wanted: fn(&Letter) -> bool) -> Option<Input> {
         Some(match self.start.mailbox.take_if(is_wanted)? {
             Letter::Stop(reason) => Input::Stop { reason: reason.into() },
             Letter::Kill(reason) => Input::Kill { reason: reason.into() },
             Letter::Notice(notice) => Input::Heard(notice),
+            Letter::Unfit(cause) => Input::Unfit { cause: cause.into(), is_unhealthy: false },
+            Letter::Answer(answer) => {
+                match self.examiner.as_mut().and_then(|examiner| examiner.weigh(*answer, &self.start.app)) {
+                    Some(Finding::Ready) => Input::Heard(Notice::PassedCheck),
+                    Some(Finding::NotYet(cause)) => Input::NotYet(cause),
+                    Some(Finding::Unhealthy(cause)) => Input::Unfit { cause, is_unhealthy: true },
+                    None => return self.next_letter(|_| true),
+                }
+            }
             Letter::Update(app) => {
+                self.examiner.take_if(|_| (&app.health, &app.ready) != (&self.start.app.health, &self.start.app.ready));
                 self.start.tenant.inspect(|tenant| tenant.update(&app));
                 self.start.app = app;
                 Input::PolicyChanged
@@ -209,7 +228,11 @@ impl Instance {
 
     /// Keeps the instance's traffic, and what its thread looks out for, in step with its state.
     fn follow_life(&mut self) {
-        let Start { life, tenant, .. } = &self.start;
+        let Start { life, tenant, app, .. } = &self.start;
+        let question = Question::about(life, app);
+        if question != self.examiner.as_ref().map(|examiner| examiner.question) {
+            self.examiner = question.map(|question| Box::new(Examiner::new(question, app)));
+        }
         let stage = stage_of(life);
         if std::mem::replace(&mut self.stage, stage) != stage {
             tenant.inspect(|tenant| tenant.set_stage(stage));
@@ -224,7 +247,10 @@ impl Instance {
 
     fn listener_lookout(&self, is_new_run: bool) -> Option<Box<Lookout>> {
         let Start { app, index, .. } = &self.start;
-        let port = app.identity(*index).port.filter(|_| app.ready.sign.is_none() && !app.is_activated())?;
+        let port = app
+            .identity(*index)
+            .port
+            .filter(|_| app.ready.sign.is_none() && !app.is_activated() && !app.launch.is_job)?;
         Some(Box::new(Lookout::for_listener(port, is_new_run)))
     }
 
@@ -256,7 +282,7 @@ impl Instance {
     }
 }
 
-fn termination(record: &Record) -> Termination {
+pub(super) fn termination(record: &Record) -> Termination {
     let status = record.exit_status();
     let by_signal = status.signal().and_then(Signal::from_number).map(Termination::Signal);
     by_signal.or(status.code().map(|code| Termination::Code(code as u8))).unwrap_or(Termination::Unknown)

@@ -12,7 +12,11 @@ const READ_PATIENCE: Duration = Duration::from_millis(50);
 pub struct Capture {
     state: Mutex<State>,
     closed: Condvar,
+    listener: Mutex<Option<LineListener>>,
 }
+
+/// It is given each line until it returns true.
+pub type LineListener = Box<dyn Fn(&[u8]) -> bool + Send>;
 
 #[derive(Default)]
 struct State {
@@ -22,6 +26,18 @@ struct State {
 }
 
 impl Capture {
+    pub(super) fn new(listener: Option<LineListener>) -> Self {
+        Self { listener: Mutex::new(listener), ..Self::default() }
+    }
+
+    pub(super) fn show_lines(&self, text: &[u8]) {
+        let lines = || text.split_inclusive(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
+        self.listener
+            .lock()
+            .unwrap()
+            .take_if(|listener| lines().any(|line| listener(line.strip_suffix(b"\r").unwrap_or(line))));
+    }
+
     pub(super) fn pipe_opened(&self) {
         self.state.lock().unwrap().open_pipes += 1;
     }

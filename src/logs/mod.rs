@@ -14,7 +14,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub use capture::Capture;
+pub use capture::{Capture, LineListener};
 pub use file::Target;
 pub use format::{Stream, colour_is_wanted};
 pub use outlet::{Defaults, Outlet};

@@ -1,7 +1,7 @@
 //! The threads that move output. One waits for any pipe; before it writes, which may block, it
 //! makes sure that another is waiting. Spare threads end when the output does.
 
-use super::capture::Capture;
+use super::capture::{Capture, LineListener};
 use super::file::{Target, Terms};
 use super::format::{Stream, colour_is_wanted};
 use super::outlet::{Defaults, Destination, Leg, Outlet, Route};
@@ -95,7 +95,8 @@ impl Logs {
         Ok(Self(pump))
     }
 
-    pub fn outlet(&self, app: &App, index: u32, tint: usize) -> Arc<Outlet> {
+    pub fn outlet(&self, app: &App, index: u32, number: u32) -> Arc<Outlet> {
+        let tint = number as usize * 3 + index as usize;
         Arc::new(Outlet::new(&app.name, index, tint, self.routes(app, index)))
     }
 
@@ -138,8 +139,13 @@ impl Logs {
         Ok(Pipes { readers: [keep(out, Role::Stdout), keep(err, Role::Stderr)], writers: [out_writer, err_writer] })
     }
 
-    pub fn attach(&self, outlet: &Arc<Outlet>, readers: impl Iterator<Item = (Stream, Kept)>) -> Arc<Capture> {
-        let capture = Arc::new(Capture::default());
+    pub fn attach(
+        &self,
+        outlet: &Arc<Outlet>,
+        readers: impl Iterator<Item = (Stream, Kept)>,
+        listener: Option<LineListener>,
+    ) -> Arc<Capture> {
+        let capture = Arc::new(Capture::new(listener));
         if outlet.open_pipes.load(SeqCst) >= MAX_PIPES_PER_INSTANCE {
             self.0.discard_ended_pipes(outlet);
         }

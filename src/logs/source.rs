@@ -188,6 +188,7 @@ impl Source {
     }
 
     fn deliver(&self, state: &mut State, text: &[u8], output: &mut Vec<u8>) {
+        self.capture.iter().for_each(|capture| capture.show_lines(text));
         let ends_piece = state.is_mid_line && text.starts_with(b"\n");
         state.is_mid_line = !text.ends_with(b"\n");
         self.outlet.deliver(self.stream, self.token, text, ends_piece, output);

@@ -2,6 +2,8 @@
 
 mod annals;
 mod history;
+mod metrics;
 
 pub use annals::Annals;
 pub use history::History;
+pub use metrics::Metrics;

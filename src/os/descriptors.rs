@@ -27,6 +27,7 @@ pub enum Role {
     Channel = 8,
     LocalSocket = 9,
     DrainListener = 10,
+    NotifySocket = 11,
 }
 
 /// A descriptor that stays open if the supervisor dies, for the next one to adopt.

@@ -10,6 +10,7 @@ pub mod reap;
 pub mod seccomp;
 pub mod signals;
 pub mod spawn;
+pub mod systemd;
 pub mod table;
 pub mod tcp;
 pub mod tree;

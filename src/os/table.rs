@@ -34,6 +34,9 @@ pub struct Header {
     keeper: AtomicI32,
     keeper_pidfd: AtomicI32,
     pub(super) call_in_hand: CallInHand,
+    pub(super) news: super::systemd::News,
+    /// What procman exits with, once it is stopping.
+    pub exit_status: AtomicU32,
     pub(super) memory_errand: MemoryErrand,
     records_used: AtomicU32,
     /// The descriptor of the journal, or 0.

@@ -77,6 +77,8 @@ impl Difference {
             "stdin": stdin,
             "port": port,
             "port_mode": node,
+            "oneshot": is_job,
+            "ready.notify": notifies,
             "user or env_file": obstacle,
         );
         let policy = differing!(old, new,
@@ -96,6 +98,12 @@ impl Difference {
             "rollout_soak": rollout.soak,
             "balance": balance,
             "ready": ready,
+            "health": health,
+            "max_memory": max_memory,
+            "depends_on": depends_on,
+            "essential": essential,
+            "schedule": schedule,
+            "on_event": hooks,
             "watch": watch,
             "stdout": logs.stdout,
             "stderr": logs.stderr,
@@ -117,7 +125,8 @@ impl Difference {
 
 impl Settings {
     pub fn change_to(&self, new: &Self) -> Option<Change> {
-        let keys: Vec<String> = differing!(self, new, "pid_file": pid_file, "log_file": log_file).collect();
+        let keys: Vec<String> =
+            differing!(self, new, "pid_file": pid_file, "log_file": log_file, "metrics": metrics).collect();
         (!keys.is_empty()).then_some(Change::Settings { keys })
     }
 }

@@ -23,6 +23,10 @@ pub struct Launch {
     pub limits: Vec<Limit>,
     pub stdin: Stdin,
     pub port: Option<Port>,
+    /// It runs to its end: `oneshot`, or `schedule`.
+    pub is_job: bool,
+    /// It gets `NOTIFY_SOCKET`.
+    pub notifies: bool,
     /// Set when the process is Node itself.
     pub node: Option<Node>,
     /// Why this cannot be launched on this machine, in one line that names the step.

@@ -1,18 +1,22 @@
 //! What should run, checked and resolved. Pure.
 
+mod checks;
 mod diff;
 mod edit;
 mod launch;
 mod policy;
+mod schedule;
 mod signal;
 mod template;
 #[cfg(test)]
 mod tests;
 
+pub use checks::*;
 pub use diff::{Change, Difference};
 pub use edit::{Edit, Instances, Sketch};
 pub use launch::*;
 pub use policy::*;
+pub use schedule::{Schedule, Timetable};
 pub use signal::Signal;
 pub use template::{Identity, Template};
 
@@ -46,6 +50,7 @@ impl PartialEq for Plan {
 pub struct Settings {
     pub pid_file: Option<PathBuf>,
     pub log_file: Option<PathBuf>,
+    pub metrics: Option<std::net::SocketAddr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +68,14 @@ pub struct App {
     pub logs: LogPolicy,
     pub balance: Balance,
     pub ready: ReadyPolicy,
+    pub health: Option<Box<Health>>,
+    pub max_memory: Option<std::num::NonZeroU64>,
+    /// Sorted.
+    pub depends_on: Box<[String]>,
+    pub essential: bool,
+    /// When a job runs, or when any other app restarts.
+    pub schedule: Option<Box<Schedule>>,
+    pub hooks: Box<[Hook]>,
     pub watch: Option<Box<WatchPolicy>>,
 }
 

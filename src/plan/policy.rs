@@ -130,24 +130,6 @@ pub enum Balance {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ReadyPolicy {
-    /// `None` is listening on the port, or without one, living a second.
-    pub sign: Option<Box<ReadySign>>,
-    pub timeout: Duration,
-}
-
-impl Default for ReadyPolicy {
-    fn default() -> Self {
-        Self { sign: None, timeout: Duration::from_secs(60) }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ReadySign {
-    Notify,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WatchPolicy {
     /// Absolute. Where `paths` and `ignore` start.
     pub base: std::path::PathBuf,

@@ -8,6 +8,7 @@ use super::{Address, Book, Notice, Stage, Tenant};
 use crate::node::{self, Channel};
 use crate::os::descriptors::{Inheritance, Kept, Role};
 use crate::os::seccomp::Call;
+use crate::os::systemd;
 use crate::os::table::{Record, Table};
 use crate::os::tree::Trees;
 use crate::plan::App;
@@ -26,7 +27,8 @@ use std::time::Instant;
 pub struct Ports {
     table: &'static Table,
     trees: &'static Trees,
-    drain_listener: Option<Kept>,
+    /// The drain listener and the notify socket, from the last supervisor.
+    inherited: [Option<Kept>; 2],
     desk: Option<&'static Desk>,
 }
 
@@ -34,6 +36,7 @@ pub(super) struct Desk {
     pub means: Means,
     book: Mutex<Book>,
     drain_listener: Kept,
+    notify_socket: Kept,
 }
 
 /// What a house uses to act.
@@ -48,6 +51,7 @@ pub(super) struct Means {
 pub(super) enum Token {
     Waker,
     DrainListener,
+    NotifySocket,
     Seat { app: u32, inode: u32 },
     Filter { app: u32, unit: UnitId },
     Channel { app: u32, unit: UnitId },
@@ -59,6 +63,7 @@ impl Token {
         let (kind, app, id) = match self {
             Self::Waker => (0, 0, 0),
             Self::DrainListener => (1, 0, 0),
+            Self::NotifySocket => (6, 0, 0),
             Self::Seat { app, inode } => (2, app, inode),
             Self::Filter { app, unit } => (3, app, unit),
             Self::Channel { app, unit } => (4, app, unit),
@@ -75,6 +80,7 @@ impl Token {
             3 => Self::Filter { app, unit: id },
             4 => Self::Channel { app, unit: id },
             5 => Self::DrainLinks { app, unit: id },
+            6 => Self::NotifySocket,
             _ => Self::Waker,
         }
     }
@@ -114,7 +120,12 @@ impl Means {
 
 impl Ports {
     pub fn new(table: &'static Table, trees: &'static Trees, inheritance: &mut Inheritance) -> Self {
-        Self { table, trees, drain_listener: inheritance.take(Role::DrainListener, 0).pop(), desk: None }
+        Self {
+            table,
+            trees,
+            inherited: [Role::DrainListener, Role::NotifySocket].map(|role| inheritance.take(role, 0).pop()),
+            desk: None,
+        }
     }
 
     /// `None` for an app that has no use for the ports. Nothing is steered until the tenant's first stage is set.
@@ -125,12 +136,12 @@ impl Ports {
         record: &'static Record,
         notify: impl Fn(Notice) + Send + 'static,
     ) -> io::Result<Option<Tenant>> {
-        if !app.launch.shares_ports() && app.launch.node.is_none() {
+        if !app.launch.shares_ports() && app.launch.node.is_none() && !app.launch.notifies {
             return Ok(None);
         }
         let desk = match self.desk {
             Some(desk) => desk,
-            None => *self.desk.insert(Desk::open(self.table, self.trees, self.drain_listener.take())?),
+            None => *self.desk.insert(Desk::open(self.table, self.trees, std::mem::take(&mut self.inherited))?),
         };
         let tenancy = Tenancy {
             app: app.clone(),
@@ -175,16 +186,23 @@ impl Ports {
 }
 
 impl Desk {
-    fn open(table: &'static Table, trees: &'static Trees, drain_listener: Option<Kept>) -> io::Result<&'static Self> {
+    fn open(
+        table: &'static Table,
+        trees: &'static Trees,
+        [drain_listener, notify_socket]: [Option<Kept>; 2],
+    ) -> io::Result<&'static Self> {
         let listen = || io::Result::Ok(Kept::new(table, node::listen_for_drain_links(table)?, Role::DrainListener, 0));
         let drain_listener = drain_listener.map_or_else(listen, Ok)?;
+        let listen = || io::Result::Ok(Kept::new(table, systemd::listen(table)?, Role::NotifySocket, 0));
+        let notify_socket = notify_socket.map_or_else(listen, Ok)?;
         let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         let means = Means { table, trees, epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, waker };
         means.watch(&means.waker, Token::Waker, EpollFlags::EPOLLIN);
         means.watch(&drain_listener, Token::DrainListener, EpollFlags::EPOLLIN | EpollFlags::EPOLLET);
+        means.watch(&notify_socket, Token::NotifySocket, EpollFlags::EPOLLIN);
         let (sender, receiver) = crossbeam_channel::bounded::<&Self>(1);
         std::thread::Builder::new().name("ports".into()).spawn(move || receiver.recv().map(Self::serve))?;
-        let desk: &Self = Box::leak(Box::new(Self { means, book: Mutex::default(), drain_listener }));
+        let desk: &Self = Box::leak(Box::new(Self { means, book: Mutex::default(), drain_listener, notify_socket }));
         let _ = sender.send(desk);
         Ok(desk)
     }
@@ -253,8 +271,13 @@ impl Desk {
             Token::DrainListener => loop {
                 self.link_for_draining(SockRef::from(&self.drain_listener).accept().ok()?.0.into());
             },
+            Token::NotifySocket => {
+                let unit = self.means.trees.record_of(systemd::receive(self.notify_socket.as_fd())??)?.owner()?;
+                self.book().houses.values().for_each(|house| house.notify(unit, Notice::SaidReady));
+                Some(())
+            }
             Token::Seat { app, inode } => {
-                self.book().edit(&self.means, app, |house| house.note_event(&self.means, inode))
+                self.book().houses.get_mut(&app).map(|house| house.note_event(&self.means, inode))
             }
             Token::Channel { app, unit } => self.serve_channel(app, unit),
             Token::Filter { app, unit } => {

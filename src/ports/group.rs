@@ -35,6 +35,8 @@ pub struct Seat {
     pub inode: u64,
     pub holder: Option<UnitId>,
     pub state: SeatState,
+    /// It drops every packet, so that clients try again.
+    is_shut: bool,
     /// When to look at it next. Meanwhile its connections wake nobody.
     pub check_at: Option<Instant>,
     /// The process and descriptor where it was last found.
@@ -74,6 +76,7 @@ impl Seat {
             inode,
             holder: Some(holder).filter(|&unit| unit != 0),
             state,
+            is_shut: true,
             check_at: None,
             found_at: None,
         })
@@ -87,6 +90,14 @@ impl Seat {
         (self.state, self.found_at) = (SeatState::Idle { since: Instant::now() }, None);
     }
 
+    fn set_shut(&mut self, is_shut: bool) {
+        if std::mem::replace(&mut self.is_shut, is_shut) != is_shut {
+            let (socket, drop_all) =
+                (SockRef::from(&self.socket), socket2::SockFilter::new(nix::libc::BPF_RET as u16, 0, 0, 0));
+            let _ = if is_shut { socket.attach_filter(&[drop_all]) } else { socket.detach_filter() };
+        }
+    }
+
     /// Resets the connections that nobody will accept, so that their clients can try again.
     pub fn turn_queue_away(&self) {
         let socket = SockRef::from(&self.socket);
@@ -96,6 +107,12 @@ impl Seat {
             }
         }
     }
+}
+
+/// An instance that listens before it is ready would accept whatever waited on its socket, and
+/// nobody would accept what waited on another. So connections cannot queue, and have to be put off.
+fn is_guarded(tenancies: &Tenancies) -> bool {
+    tenancies.values().next_back().is_some_and(|tenancy| tenancy.app.ready.sign.is_some())
 }
 
 impl Drop for Seat {
@@ -165,6 +182,9 @@ impl Group {
         } else {
             self.parking = None;
         }
+        for seat in &mut self.seats {
+            seat.set_shut(is_guarded(tenancies) && Some(seat.inode) == self.parking);
+        }
         let wanted = Some((positions, balance)).filter(|(positions, _)| !positions.is_empty());
         if wanted.is_some() && wanted != self.attached {
             self.attached = wanted.clone();
@@ -208,6 +228,7 @@ impl Group {
         };
         let held: Vec<u32> =
             (0..).zip(&self.seats).filter(|(_, seat)| stays(seat)).map(|(position, _)| position).collect();
+        let held = if is_guarded(tenancies) { Vec::new() } else { held };
         let spare = self.best_spare().filter(|_| held.is_empty());
         self.parking = spare.map(|position| self.seats[position].inode);
         spare.map_or(held, |position| vec![position as u32])

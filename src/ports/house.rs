@@ -131,10 +131,14 @@ impl House {
             let Some(position) = group.seats.iter().position(|seat| seat.inode as u32 == inode) else { continue };
             let seat = &mut group.seats[position];
             if socket2::SockRef::from(&seat.socket).is_listener().unwrap_or(true) {
-                seat.check_at.get_or_insert(Instant::now() + CHECK_INTERVAL);
+                // At the time of any other check, so that many sockets take one round of tidying.
+                let latest = Instant::now() + CHECK_INTERVAL;
+                seat.check_at
+                    .get_or_insert(*self.tidy_at.insert(self.tidy_at.map_or(latest, |moment| moment.min(latest))));
                 means.watch(&seat.socket, Token::Seat { app: self.number, inode }, EpollFlags::empty());
             } else {
                 means.unwatch(&group.remove(position).socket);
+                return self.tidy(means);
             }
         }
     }

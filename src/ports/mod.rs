@@ -42,5 +42,7 @@ pub enum Notice {
         is_shared: bool,
     },
     SaidReady,
+    /// Its readiness probe has passed, or its output has matched.
+    PassedCheck,
     Trouble(String),
 }

@@ -9,7 +9,7 @@ use crate::plan::App;
 use crate::report::UnitId;
 use socket2::SockRef;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
@@ -84,6 +84,25 @@ impl Tenant {
         ports.sort_unstable();
         ports.dedup();
         (ports, queued)
+    }
+
+    /// A connection to this very instance, on `port` or else its first. `None` if procman holds no such port.
+    pub fn connect(self, port: Option<u16>) -> Option<Result<TcpStream, String>> {
+        let book = self.desk.book();
+        let mut groups = book
+            .houses
+            .get(&self.app)?
+            .groups
+            .iter()
+            .filter(|group| port.is_none_or(|port| group.address.port() == port))
+            .peekable();
+        groups.peek()?;
+        let own = groups.find_map(|group| {
+            Some((group, group.seat_of(self.unit).filter(|&position| !group.seats[position].is_idle())?))
+        });
+        let connected =
+            own.map(|(group, position)| group.connect(position).map_err(|_| "it does not accept connections".into()));
+        Some(connected.unwrap_or(Err("it does not listen".into())))
     }
 
     /// Whether this is a socket that procman holds for the app.

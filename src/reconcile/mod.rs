@@ -3,6 +3,8 @@
 //! Commands and reports only change what is wanted or known. [`Fleet::advance`] then compares the
 //! two, for the apps that were touched, and says what to do.
 
+mod dependencies;
+mod job;
 mod rollout;
 mod service;
 mod slot;
@@ -46,6 +48,8 @@ pub struct Decisions {
     /// The apps whose state may have changed, or that are gone.
     pub touched: BTreeSet<Number>,
     pub counters: Counters,
+    /// An essential app that has stopped for good, and the status to exit with.
+    pub essential_exit: Option<(String, u8)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,12 +72,16 @@ pub struct Starting {
     pub is_first: bool,
     /// Otherwise it leaves out apps whose `autostart` is off.
     pub is_by_name: bool,
+    /// Also those that have succeeded, or have a schedule.
+    pub repeats_jobs: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Fleet {
     services: BTreeMap<Number, Box<Service>>,
     numbers: HashMap<String, Number>,
+    /// By an app's name, those that have depended on it.
+    dependents: HashMap<String, BTreeSet<Number>>,
     wakeups: BTreeSet<(Moment, Number)>,
     pending: Decisions,
 }
@@ -159,6 +167,9 @@ impl Fleet {
     /// `app` is the definition, read afresh.
     pub fn start(&mut self, selection: Selection, app: Option<Arc<App>>, starting: Starting) {
         self.edit(selection.number, |service, decisions| service.start(selection.index, app, starting, decisions));
+        if self.service(selection.number).is_some_and(|service| starting.is_by_name || service.app().autostart) {
+            self.start_dependencies(selection, starting.is_first);
+        }
     }
 
     pub fn stop(&mut self, selection: Selection) {
@@ -172,6 +183,22 @@ impl Fleet {
             if starts {
                 service.set_hold(selection.index, |_| None);
             }
+        });
+        if starts {
+            self.start_dependencies(selection, false);
+        }
+    }
+
+    /// Gives a job the definition for its next run.
+    pub fn refresh_job(&mut self, number: Number, app: Arc<App>) {
+        self.edit(number, |service, decisions| _ = service.adopt(app, false, decisions));
+    }
+
+    /// A time of the app's schedule has come.
+    pub fn keep_schedule(&mut self, number: Number) {
+        self.edit(number, |service, decisions| match service.app().launch.is_job {
+            true => service.run_on_schedule(decisions),
+            false => service.restart(None, None, "restarted on schedule", decisions),
         });
     }
 
@@ -196,30 +223,48 @@ impl Fleet {
             self.wakeups.pop_first();
             self.pending.touched.insert(number);
         }
-        for number in self.pending.touched.clone() {
-            let Some(service) = self.services.get_mut(&number) else { continue };
-            service.deadline.inspect(|&moment| _ = self.wakeups.remove(&(moment, number)));
-            service.advance(now, &mut self.pending);
-            self.wakeups.extend(service.deadline.map(|moment| (moment, number)));
-            if service.is_removed() && service.slots().is_empty() {
-                self.numbers.remove(service.name());
-                self.services.remove(&number);
-            }
+        let mut unseen = self.pending.touched.clone();
+        while let Some(number) = unseen.pop_first() {
+            let relatives = self.advance_one(number, now);
+            self.pending.touched.extend(&relatives);
+            unseen.extend(relatives);
         }
         let counters = self.pending.counters;
         std::mem::replace(&mut self.pending, Decisions { counters, ..Decisions::default() })
     }
 
+    /// Returns the apps that this one's new state concerns.
+    fn advance_one(&mut self, number: Number, now: Moment) -> Vec<Number> {
+        let gate = self.service(number).map(|service| self.gate_of(service));
+        let Some((service, gate)) = self.services.get_mut(&number).zip(gate) else { return Vec::new() };
+        service.deadline.inspect(|&moment| _ = self.wakeups.remove(&(moment, number)));
+        service.advance(now, gate, &mut self.pending);
+        self.wakeups.extend(service.deadline.map(|moment| (moment, number)));
+        let aspect = service.aspect();
+        let has_changed = service.known_aspect.replace(aspect) != Some(aspect);
+        let service = &self.services[&number];
+        let relatives = if has_changed { self.relatives(service) } else { Vec::new() };
+        if service.is_removed() && service.slots().is_empty() {
+            self.numbers.remove(service.name());
+            self.services.remove(&number);
+            self.dependents.retain(|_, dependents| !dependents.remove(&number) || !dependents.is_empty());
+        }
+        relatives
+    }
+
     fn insert(&mut self, service: Service) {
         self.pending.touched.insert(service.number());
         self.numbers.insert(service.name().into(), service.number());
-        self.services.insert(service.number(), Box::new(service));
+        let number = service.number();
+        self.services.insert(number, Box::new(service));
+        self.follow_dependencies(number);
     }
 
     fn edit(&mut self, number: Number, edit: impl FnOnce(&mut Service, &mut Decisions)) {
         if let Some(service) = self.services.get_mut(&number) {
             edit(service, &mut self.pending);
             self.pending.touched.insert(number);
+            self.follow_dependencies(number);
         }
     }
 }

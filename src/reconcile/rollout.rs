@@ -1,5 +1,6 @@
 //! Replacing an app's instances: one proves the release, then the rest follow a quarter at a time.
 
+use super::dependencies::Wait;
 use super::slot::{Slot, Trial, Unit};
 use super::{Decisions, Failure, Service};
 use crate::plan::RolloutOrder;
@@ -15,6 +16,8 @@ pub struct Rollout {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Stage {
+    /// For the apps that it depends on.
+    Waiting,
     Proving,
     Spreading,
     /// To the last good release, which needs no soak, and from which there is no way back.
@@ -23,7 +26,11 @@ enum Stage {
 
 impl Rollout {
     pub(super) fn is_proving(&self) -> bool {
-        self.stage == Stage::Proving
+        matches!(self.stage, Stage::Waiting | Stage::Proving)
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.stage == Stage::Waiting
     }
 }
 
@@ -70,12 +77,20 @@ impl Service {
         let has_work = |index| self.is_wanted(index) && (self.is_outdated(index) || is_in_transit(&self.slots[index]));
         if self.rollout.is_some() || (0..self.slots.len()).any(has_work) {
             self.tell(Happening::Rollout { cause: cause.clone() }, decisions);
-            self.rollout = Some(Rollout { cause, stage: Stage::Proving });
+            self.rollout = Some(Rollout { cause, stage: Stage::Waiting });
         }
     }
 
-    pub(super) fn judge_rollout(&mut self, now: Moment, decisions: &mut Decisions) {
-        let Some(stage) = self.rollout.as_ref().map(|rollout| rollout.stage) else { return };
+    pub(super) fn judge_rollout(&mut self, now: Moment, wait: Option<&Wait>, decisions: &mut Decisions) {
+        let Some(rollout) = &mut self.rollout else { return };
+        match wait.filter(|_| rollout.is_waiting()) {
+            Some(wait) if wait.is_hopeless() => {
+                return self.fail_rollout(self.failure_to_wait(wait), Stage::Waiting, decisions);
+            }
+            None if rollout.is_waiting() => rollout.stage = Stage::Proving,
+            Some(_) | None => {}
+        }
+        let stage = rollout.stage;
         let on_trial = || self.slots.iter().enumerate().filter(|(_, slot)| is_on_trial(slot));
         let on_trial = || on_trial().filter_map(|(index, slot)| Some((index, slot.unit.as_ref()?)));
         if let Some(failure) = on_trial().find_map(|(index, unit)| self.verdict(index, unit)) {
@@ -93,7 +108,11 @@ impl Service {
     }
 
     pub(super) fn continue_rollout(&mut self, decisions: &mut Decisions) {
-        let Some(Rollout { cause, stage }) = self.rollout.clone() else { return };
+        let Some(Rollout { cause, stage }) =
+            self.rollout.clone().filter(|rollout| !rollout.is_waiting() || !self.is_wanted_at_all())
+        else {
+            return;
+        };
         // Those that the new definition has no place for stay as they are until it is proven.
         let places = self.slots.len().min(self.app().instances as usize);
         let wanted: Vec<usize> = (0..places).filter(|&index| self.is_wanted(index)).collect();

@@ -1,10 +1,11 @@
 //! One app: what is wanted of it, what it has, and the orders that close the gap.
 
+use super::dependencies::{Aspect, Gate, Wait};
 use super::rollout::Rollout;
 use super::slot::{Hold, Release, Slot, Trial, Unit};
 use super::{Decisions, Failure, Number, Order, Starting};
 use crate::plan::{App, Difference};
-use crate::report::{Happening, Life, Moment, UnitId};
+use crate::report::{Exit, Happening, Life, Moment, UnitId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +33,15 @@ pub struct Service {
     is_reloading: bool,
     /// A reload started it and it has not come up since, so reloading again is no success either.
     has_failed_reload: bool,
+    /// What keeps it from launching, while it has something to launch.
+    pub(super) wait: Option<Box<Wait>>,
+    /// It is to stop, once what depends on it has.
+    is_lingering: bool,
+    /// It has begun a rollout, and its jobs have yet to be told.
+    #[serde(skip)]
+    pub(super) needs_jobs: bool,
+    #[serde(skip)]
+    pub(super) known_aspect: Option<Aspect>,
     #[serde(skip)]
     pub(super) deadline: Option<Moment>,
 }
@@ -56,6 +66,10 @@ impl Service {
             farewell: None,
             is_reloading: false,
             has_failed_reload: false,
+            wait: None,
+            is_lingering: false,
+            needs_jobs: false,
+            known_aspect: None,
             deadline: None,
             releases: vec![(0, app)],
         }
@@ -116,7 +130,21 @@ impl Service {
     /// Whether the outcome of all that was asked of it is known.
     pub fn is_settled(&self) -> bool {
         self.rollout.is_none()
+            && !self.is_lingering
+            && self.wait.as_deref().is_none_or(Wait::is_hopeless)
             && self.units().all(|unit| unit.trial.is_none() && (!unit.is_leaving() || unit.life.is_unkillable()))
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        self.wait.as_deref()
+    }
+
+    pub fn is_wanted_at_all(&self) -> bool {
+        self.wanted_slots().next().is_some()
+    }
+
+    pub(super) fn wanted_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().enumerate().filter(|&(index, _)| self.is_wanted(index)).map(|(_, slot)| slot)
     }
 
     pub(super) fn units(&self) -> impl Iterator<Item = &Unit> {
@@ -130,7 +158,8 @@ impl Service {
     /// Instances that a failed rollback left on another release count as differing too.
     pub(super) fn difference_to(&self, app: &App) -> Difference {
         let mut difference = Difference::between(self.app(), app);
-        let straggler = self.units().find(|unit| unit.release != self.current && unit.dismissal.is_none());
+        let straggler =
+            self.units().find(|unit| unit.release != self.current && unit.dismissal.is_none() && !app.launch.is_job);
         if let Some(unit) = straggler.filter(|_| difference.launch.is_empty() && self.rollout.is_none()) {
             difference.launch = Difference::between(self.app_of(unit), app).launch;
         }
@@ -161,8 +190,14 @@ impl Service {
         } else if app.autostart {
             self.set_hold(None, |hold| hold.filter(|&hold| hold != Hold::Autostart));
         }
-        if self.adopt(app, !keys.is_empty(), decisions) && !keys.is_empty() {
-            self.begin_rollout(format!("replaced for a change to {}", keys.join(", ")), decisions);
+        if !self.adopt(app, !keys.is_empty(), decisions) || keys.is_empty() {
+            return;
+        }
+        self.needs_jobs = self.is_wanted_at_all();
+        match (self.app().launch.is_job, &self.app().schedule) {
+            (false, _) => self.begin_rollout(format!("replaced for a change to {}", keys.join(", ")), decisions),
+            (true, None) => self.run_again(None),
+            (true, Some(_)) => self.needs_jobs = false,
         }
     }
 
@@ -175,6 +210,10 @@ impl Service {
     ) {
         if app.is_some_and(|app| !self.adopt(app, true, decisions)) {
             return;
+        }
+        self.needs_jobs = index.is_none() && self.is_wanted_at_all();
+        if self.app().launch.is_job {
+            return self.run_again(index);
         }
         for slot in self.chosen(index) {
             slot.units_mut().for_each(|unit| unit.is_condemned = true);
@@ -196,6 +235,11 @@ impl Service {
             self.reload(app, false, decisions);
         }
         self.set_hold(index, |_| None);
+        // So that the command hears again of a wait that has no hope.
+        self.wait = None;
+        if self.app().launch.is_job && !(starting.is_first && self.app().schedule.is_none()) {
+            return self.start_job(index, starting.repeats_jobs);
+        }
         if starting.is_first {
             let units = self.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.unit.as_ref()?)));
             return decisions.failures.extend(units.filter_map(|(index, unit)| self.verdict(index, unit)));
@@ -238,23 +282,23 @@ impl Service {
         self.units().for_each(|unit| unit.repeat_stop(decisions));
     }
 
-    pub(super) fn advance(&mut self, now: Moment, decisions: &mut Decisions) {
+    pub(super) fn advance(&mut self, now: Moment, gate: Gate, decisions: &mut Decisions) {
         self.deadline = None;
         let failures = decisions.failures.len();
         self.judge_starts(now, decisions);
-        self.judge_rollout(now, decisions);
+        self.judge_rollout(now, gate.wait.as_ref(), decisions);
+        self.slots.iter_mut().for_each(Slot::bury_outgoing);
+        self.is_lingering = gate.must_linger;
+        self.scale(decisions);
+        let vacancies =
+            if self.app().launch.is_job { self.prepare_runs(decisions) } else { self.prepare_launches(decisions) };
+        self.heed_wait(gate.wait, !vacancies.is_empty(), decisions);
+        for index in if self.wait.is_none() { vacancies } else { Vec::new() } {
+            (self.slots[index].unit, self.slots[index].is_due) = (Some(self.launch(index, decisions)), false);
+        }
+        self.judge_essential(decisions);
         self.has_failed_reload |= self.is_reloading && decisions.failures.len() > failures;
         self.has_failed_reload &= self.last_good != Some(self.current);
-        self.slots.iter_mut().for_each(Slot::bury_outgoing);
-        self.scale(decisions);
-        self.continue_rollout(decisions);
-        self.scale(decisions);
-        let is_port_taken = self.is_port_taken();
-        for index in 0..self.slots.len() {
-            if self.is_wanted(index) && self.slots[index].is_vacant() && !is_port_taken {
-                self.slots[index].unit = Some(self.launch(index, decisions));
-            }
-        }
         self.is_reloading &= !self.is_settled();
         let releases = std::mem::take(&mut self.releases).into_iter();
         let in_use =
@@ -262,8 +306,56 @@ impl Service {
         self.releases = releases.filter(|&(id, _)| in_use(id)).collect();
     }
 
+    /// Returns the slots that need a unit.
+    fn prepare_launches(&mut self, decisions: &mut Decisions) -> Vec<usize> {
+        self.continue_rollout(decisions);
+        self.scale(decisions);
+        let is_port_taken = self.is_port_taken();
+        (0..self.slots.len())
+            .filter(|&index| self.is_wanted(index) && self.slots[index].is_vacant() && !is_port_taken)
+            .collect()
+    }
+
+    /// Once a release is up or on its way, more of it need not wait.
+    fn heed_wait(&mut self, wait: Option<Wait>, has_vacancies: bool, decisions: &mut Decisions) {
+        let is_held_up = match &self.rollout {
+            Some(rollout) => rollout.is_waiting(),
+            None => has_vacancies && !self.units().any(Unit::is_healthy),
+        };
+        let wait = wait.filter(|_| is_held_up).map(Box::new);
+        if let Some(wait) = wait.as_deref().filter(|&wait| wait.is_hopeless() && self.wait() != Some(wait)) {
+            decisions.failures.push(self.failure_to_wait(wait));
+        }
+        self.wait = wait;
+    }
+
+    pub(super) fn failure_to_wait(&self, wait: &Wait) -> Failure {
+        Failure {
+            number: self.number,
+            unit: None,
+            cause: format!("{} is {wait}", self.name()),
+            fails_reload: self.is_reloading,
+        }
+    }
+
+    fn judge_essential(&self, decisions: &mut Decisions) {
+        let has_ended =
+            |slot: &Slot| slot.units().all(|unit| unit.life.is_over() && unit.dismissal.is_none()) && !slot.is_due;
+        if !self.app().essential || self.rollout.is_some() || !self.wanted_slots().all(has_ended) {
+            return;
+        }
+        let status = |exit: &Exit| exit.code.or(exit.signal.map(|signal| 128 + signal.number() as u8)).unwrap_or(1);
+        let statuses = self.wanted_slots().filter_map(|slot| {
+            let life = &slot.unit.as_ref()?.life;
+            // One that was ended as unhealthy may well have exited 0.
+            Some(status(life.history.last_exit.as_ref()?).max((!life.has_succeeded).into()))
+        });
+        decisions.essential_exit =
+            decisions.essential_exit.take().or(statuses.max().map(|status| (self.name().into(), status)));
+    }
+
     pub(super) fn launch(&self, index: usize, decisions: &mut Decisions) -> Unit {
-        let id = decisions.counters.last_unit.checked_add(1).unwrap_or(1);
+        let id = decisions.counters.last_unit % (UnitId::MAX - 1) + 1;
         decisions.counters.last_unit = id;
         // A replacement that fails waits before its restart, which leaves time to call the rollout off.
         let life = Life { bad_streak: self.rollout.is_some().into(), ..Life::new(self.slots[index].legacy()) };
@@ -275,7 +367,13 @@ impl Service {
 
     /// The failure of a unit that is on trial, if it has failed.
     pub(super) fn verdict(&self, index: usize, unit: &Unit) -> Option<Failure> {
-        let exit = unit.life.history.last_exit.as_ref().filter(|_| unit.life.setbacks > 0).map(ToString::to_string);
+        let exit = unit
+            .life
+            .history
+            .last_exit
+            .as_ref()
+            .filter(|_| unit.life.setbacks > 0 && !unit.life.has_succeeded)
+            .map(ToString::to_string);
         let lateness = || unit.life.run().filter(|_| unit.life.is_overdue())?.lateness();
         let cause = format!("{}.{index} {}", self.name(), exit.or_else(lateness)?);
         Some(Failure { number: self.number, unit: Some(unit.id), cause, fails_reload: self.is_reloading })
@@ -299,7 +397,7 @@ impl Service {
     }
 
     /// Makes `app` the current definition. Units that it launches alike take on its policy.
-    fn adopt(&mut self, app: Arc<App>, replaces: bool, decisions: &mut Decisions) -> bool {
+    pub(super) fn adopt(&mut self, app: Arc<App>, replaces: bool, decisions: &mut Decisions) -> bool {
         if let Some(obstacle) = self.refusal(&app, replaces) {
             let cause = format!("{} is left as it was: {obstacle}", self.name());
             self.rejection = Some(cause.clone());
@@ -325,7 +423,7 @@ impl Service {
         true
     }
 
-    fn chosen(&mut self, index: Option<u32>) -> impl Iterator<Item = &mut Slot> {
+    pub(super) fn chosen(&mut self, index: Option<u32>) -> impl Iterator<Item = &mut Slot> {
         let (first, count) = index.map_or((0, usize::MAX), |index| (index as usize, 1));
         self.slots.iter_mut().skip(first).take(count)
     }
@@ -352,7 +450,8 @@ impl Service {
         for index in 0..self.slots.len() {
             let Some(unit) = &self.slots[index].unit else { continue };
             let proven_at = unit.life.ready_at().and(unit.life.run()).map(|run| run.started.moment + START_TRIAL);
-            let is_proven = proven_at.is_some_and(|moment| moment <= now);
+            let proven_at = proven_at.filter(|_| !self.app_of(unit).launch.is_job);
+            let is_proven = proven_at.is_some_and(|moment| moment <= now) || unit.life.has_succeeded;
             if is_proven && self.rollout.is_none() && unit.release == self.current && unit.dismissal.is_none() {
                 self.last_good = Some(self.current);
             }
@@ -376,10 +475,11 @@ impl Service {
             self.count = self.app().instances;
         }
         let missing = (self.count as usize).saturating_sub(self.slots.len());
+        let is_due = self.app().launch.is_job && self.app().schedule.is_none();
         self.slots.reserve_exact(missing);
-        self.slots.extend(std::iter::repeat_n(Slot { hold: self.hold, ..Slot::default() }, missing));
+        self.slots.extend(std::iter::repeat_n(Slot { hold: self.hold, is_due, ..Slot::default() }, missing));
         for index in (0..self.slots.len()).rev() {
-            if let Some(reason) = self.unwanted_because(index) {
+            if let Some(reason) = self.unwanted_because(index).filter(|_| !self.is_lingering) {
                 self.slots[index].units_mut().for_each(|unit| unit.dismiss(reason, decisions));
             }
         }

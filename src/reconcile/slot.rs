@@ -1,7 +1,7 @@
 //! One instance number of an app, and the lives that fill it.
 
 use super::{Decisions, Order};
-use crate::report::{Exit, History, Life, Rest, State, UnitId};
+use crate::report::{Exit, History, Life, State, UnitId};
 use serde::{Deserialize, Serialize};
 
 /// Tells apart the definitions of one app that differ in what is launched.
@@ -15,6 +15,8 @@ pub struct Slot {
     /// How the last outgoing unit ended.
     pub(super) outgoing_exit: Option<Box<Exit>>,
     pub hold: Option<Hold>,
+    /// For a job, that it is to run.
+    pub is_due: bool,
 }
 
 /// Why an instance that the file asks for is not wanted up.
@@ -85,8 +87,7 @@ impl Slot {
 
     /// Whether something in it is ready, or has finished as it should.
     pub fn is_up(&self) -> bool {
-        let has_succeeded = |life: &Life| life.state == State::Stopped(Rest::Ended) && life.setbacks == 0;
-        self.units().any(|unit| unit.life.ready_at().is_some() || has_succeeded(&unit.life))
+        self.units().any(|unit| unit.life.ready_at().is_some() || unit.life.has_succeeded)
     }
 
     pub fn last_exit(&self) -> Option<&Exit> {

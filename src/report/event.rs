@@ -30,6 +30,11 @@ pub enum Happening {
         pid: i32,
     },
     Ready,
+    Unhealthy {
+        cause: String,
+    },
+    /// A scheduled time came while the job still ran.
+    Skipped,
     NotReady {
         cause: String,
     },
@@ -80,6 +85,8 @@ impl Happening {
             self,
             Crash { .. }
                 | NotReady { .. }
+                | Unhealthy { .. }
+                | Skipped
                 | GaveUp { .. }
                 | Unkillable { .. }
                 | RolloutFailed { .. }
@@ -93,7 +100,8 @@ impl fmt::Display for Happening {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Start { pid } => write!(f, "started, pid {pid}"),
-            Self::NotReady { cause } => f.write_str(cause),
+            Self::Skipped => write!(f, "is still running, so this time of its schedule is skipped"),
+            Self::NotReady { cause } | Self::Unhealthy { cause } => f.write_str(cause),
             Self::Ready => write!(f, "ready"),
             // Or "restarted by hand" would read as if it were about the new process.
             Self::Exit { exit } if !["exited", "stopped"].iter().any(|word| exit.reason.starts_with(word)) => {

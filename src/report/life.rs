@@ -18,6 +18,8 @@ pub struct Life {
     pub launches: u32,
     /// Runs and launches that ended by themselves, other than as the restart policy welcomes.
     pub setbacks: u32,
+    /// It is over, and its last run ended with a code that counts as success.
+    pub has_succeeded: bool,
     /// Exits since the last good run.
     pub bad_streak: u32,
     /// When it restarted within `restart_window`, if `max_restarts` is set.
@@ -63,6 +65,8 @@ pub struct Run {
     /// It has not become ready within `ready.timeout`.
     pub is_overdue: bool,
     pub trouble: Option<Box<Trouble>>,
+    /// Why procman is ending it as a failure, to restart it.
+    pub fault: Option<Box<str>>,
     pub ending: Ending,
     /// Set once the main process has ended.
     pub main_end: Option<MainEnd>,
@@ -118,6 +122,7 @@ impl Life {
             history,
             launches: 0,
             setbacks: 0,
+            has_succeeded: false,
             bad_streak: 0,
             recent_restarts: VecDeque::new(),
         }

@@ -69,6 +69,7 @@ pub struct InstanceStatus {
     pub restarts: u32,
     pub started_at: Option<Timestamp>,
     pub cpu_percent: Option<f64>,
+    pub cpu_seconds: Option<f64>,
     pub memory_bytes: Option<u64>,
     pub last_exit: Option<Exit>,
     pub dropped_log_lines: u64,
@@ -105,6 +106,7 @@ impl InstanceStatus {
                 Some("stopping: draining connections".into())
             }
             (false, Some(_), _) => Some("stopping".into()),
+            (false, None, _) if run.fault.is_some() => run.fault.as_ref().map(|fault| format!("stopping: {fault}")),
             (false, None, Some(_)) => Some("ending the processes that it left".into()),
             (false, None, None) => run.lateness(),
         });
@@ -139,4 +141,8 @@ pub fn gave_up(restarts: u32) -> String {
 pub fn count(number: u64, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
+}
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
 }

@@ -25,10 +25,9 @@ impl Home {
         let user_home = || variable("HOME").or_else(|| Some(User::from_uid(geteuid()).ok()??.dir));
         let state = variable("XDG_STATE_HOME").filter(|path| path.is_absolute());
         let state = state.or_else(|| Some(user_home().filter(|home| home.is_dir())?.join(".local/state")));
-        match state.map(|state| state.join("procman")).filter(|home| can_create(home)) {
-            Some(home) => Ok(Self(home)),
-            None => Ok(Self(PathBuf::from(format!("/tmp/procman-{}", geteuid())))),
-        }
+        let temporary = ["/tmp", "/dev/shm"].map(|folder| PathBuf::from(format!("{folder}/procman-{}", geteuid())));
+        let mut homes = state.map(|state| state.join("procman")).into_iter().chain(temporary.clone());
+        Ok(Self(homes.find(|home| can_create(home)).unwrap_or(temporary[0].clone())))
     }
 
     /// The place of `config`, whether or not it exists yet. A supervisor that was started through a

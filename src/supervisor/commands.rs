@@ -6,6 +6,7 @@ use super::{Message, Supervisor, own_log};
 use crate::config::{self, EditError, Edited, Loaded, Mode, Sources};
 use crate::control::{Definition, Reply, Request};
 use crate::instance;
+use crate::os::systemd::{self, Milestone};
 use crate::plan::{Change, Edit, Plan, Signal};
 use crate::reconcile::{Number, Selection, Starting};
 use crate::report::{Event, Happening, Moment};
@@ -53,7 +54,11 @@ impl Supervisor {
                 return caller.reply(Err("`procman run` has no file to edit".into()));
             }
             Request::Plan => (Action::Plan, Ok(BTreeSet::new())),
-            Request::Reload => (Action::Reload, Ok(BTreeSet::new())),
+            Request::Reload => {
+                systemd::announce(self.table, Milestone::Reloading);
+                self.owes_readiness = true;
+                (Action::Reload, Ok(BTreeSet::new()))
+            }
             Request::Edit(edit) => {
                 // It takes its turn among the commands for the app that it is about.
                 let turn = if let Edit::Scale { app, .. } = &edit {
@@ -64,7 +69,11 @@ impl Supervisor {
                 (Action::Edit(edit.into()), Ok(turn.unwrap_or_default()))
             }
             Request::Start { targets, is_first } => {
-                (Action::Start(Starting { is_first, is_by_name: !targets.is_empty() }), self.fleet.select(&targets))
+                let repeats_jobs = !targets.is_empty() && !targets.iter().any(|target| target == "all");
+                (
+                    Action::Start(Starting { is_first, is_by_name: !targets.is_empty(), repeats_jobs }),
+                    self.fleet.select(&targets),
+                )
             }
             Request::Stop { targets } => (stop, self.fleet.select(&targets)),
             Request::Restart { targets } => {
@@ -78,7 +87,11 @@ impl Supervisor {
                 let is_repeat =
                     |waiting: &Command| action == Action::Reload && waiting.action == action && !caller.is_someone();
                 if !self.queue.waiting.iter().any(is_repeat) {
-                    self.queue.waiting.push_back(Command::new(action, selections, caller));
+                    let mut command = Command::new(action, selections, caller);
+                    if matches!(command.action, Action::Start(_) | Action::Restart { .. }) {
+                        command.apps.extend(self.fleet.dependencies_of(command.apps.clone()));
+                    }
+                    self.queue.waiting.push_back(command);
                 }
             }
             Err(message) => caller.reply(Err(message)),
@@ -157,7 +170,7 @@ impl Supervisor {
             Action::Plan => return commands[0].caller.reply(Ok(Reply::Plan(self.preview(&loaded.plan)))),
             Action::Reload | Action::Edit(_) => {
                 let is_deserted = loaded.plan.apps.is_empty();
-                let (apps, event) = self.reload(loaded);
+                let (apps, event) = self.reload(loaded, commands[0].action == Action::Reload);
                 for command in &mut commands {
                     (command.apps, command.subject) = (apps.clone(), app.clone());
                     command.caller.send(Update::Progress(event.clone()));
@@ -190,8 +203,8 @@ impl Supervisor {
         self.fleet.preview(plan).into_iter().chain(self.standing.settings.change_to(&plan.settings)).collect()
     }
 
-    /// Returns the apps whose outcome is the reload's, and what it changed.
-    fn reload(&mut self, Loaded { plan, sources, warnings }: Loaded) -> (BTreeSet<Number>, Event) {
+    /// Returns the apps whose outcome is the reload's, and what it changed. An edit answers only for what it changes.
+    fn reload(&mut self, Loaded { plan, sources, warnings }: Loaded, is_for_all: bool) -> (BTreeSet<Number>, Event) {
         own_log::problems(log::Level::Warn, &warnings);
         let former = std::mem::replace(&mut self.standing, Standing::new(sources, plan.settings.clone())).settings;
         let settings_change = former.change_to(&plan.settings);
@@ -205,7 +218,8 @@ impl Supervisor {
         // An earlier reload that is still rolling out, or still failing, decides whether the file is in force.
         let unsettled =
             self.fleet.services().filter(|service| service.is_reloading() || service.standing_failure().is_some());
-        apps.extend(unsettled.map(|service| service.number()));
+        apps.extend(unsettled.filter(|_| is_for_all).map(|service| service.number()));
+        apps.extend(self.fleet.jobs_of(apps.clone()));
         let changes = changes.iter().chain(&settings_change).map(ToString::to_string).collect();
         let event = Event::new(SystemTime::now().into(), None, None, Happening::Reload { changes });
         self.announce(event.clone(), None);
@@ -214,15 +228,29 @@ impl Supervisor {
 
     pub(super) fn apply_settings(&mut self) {
         pid_file::write(self.table.keeper(), self.standing.settings.pid_file.as_deref());
+        let address = self.standing.settings.metrics;
+        if self.metrics.as_ref().map(|metrics| metrics.address) != address {
+            self.metrics = None;
+            self.metrics = address.and_then(|address| {
+                super::inputs::serve_metrics(self.crew.surroundings(), address, self.outbox.clone())
+            });
+        }
         self.own_log.redirect(self.options.own_log(&self.standing.settings));
     }
 
     fn start_or_restart(&mut self, command: &Command, plan: &Plan) {
         let apps: HashMap<&str, _> = plan.apps.iter().map(|app| (app.name.as_str(), app)).collect();
+        // A job that runs before a restart has to be of the same release.
+        for number in self.fleet.jobs_of(command.selections.iter().map(|selection| selection.number)) {
+            let job = self.fleet.service(number).and_then(|service| apps.get(service.name()));
+            job.into_iter().for_each(|&job| self.fleet.refresh_job(number, job.clone()));
+        }
         for &selection in &command.selections {
             let service = self.fleet.service(selection.number);
+            let is_job = service.is_some_and(|service| service.app().launch.is_job);
             let app = service.and_then(|service| apps.get(service.name())).map(|&app| app.clone());
             match command.action {
+                Action::Restart { starts: false } if is_job => {}
                 Action::Restart { starts } => self.fleet.restart(selection, app, "restarted by hand", starts),
                 Action::Start(starting) => self.fleet.start(selection, app, starting),
                 Action::Plan | Action::Reload | Action::Edit(_) | Action::Stop { .. } => {}

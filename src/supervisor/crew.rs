@@ -34,7 +34,7 @@ pub struct Member {
     mailbox: Mailbox,
     tenant: Option<Tenant>,
     /// Of the last run that ended or was late.
-    last_output: Option<Arc<Capture>>,
+    pub last_output: Option<Arc<Capture>>,
 }
 
 impl Crew {
@@ -53,26 +53,45 @@ impl Crew {
             retry_at: None,
             finished: Vec::new(),
         };
-        let records = surroundings.table.records().iter();
-        let mut records: HashMap<UnitId, &Record> =
-            records.filter_map(|record| Some((record.owner()?, record))).collect();
+        let mut records: Vec<&Record> =
+            surroundings.table.records().iter().filter(|record| record.owner().is_some()).collect();
+        let by_owner: HashMap<UnitId, &Record> =
+            records.iter().filter_map(|&record| Some((record.owner()?, record))).collect();
         for service in fleet.services() {
             for (index, slot) in (0..).zip(service.slots()) {
                 for unit in slot.units().filter(|unit| !unit.life.is_over()) {
-                    let (app, record) = (service.app_of(unit).clone(), records.remove(&unit.id));
+                    let (app, record) = (service.app_of(unit).clone(), by_owner.get(&unit.id).copied());
                     let start = crew.enlist(unit.id, service.number(), index, app, unit.life.clone(), record);
                     let pipes = [(Stream::Stdout, Role::Stdout), (Stream::Stderr, Role::Stderr)];
                     let pipes = pipes.map(|(stream, role)| {
                         inheritance.take(role, unit.id).into_iter().map(move |pipe| (stream, pipe))
                     });
-                    start.capture = Some(surroundings.logs.attach(&start.outlet, pipes.into_iter().flatten()));
+                    start.capture = Some(surroundings.logs.attach(
+                        &start.outlet,
+                        pipes.into_iter().flatten(),
+                        instance::line_listener(start),
+                    ));
                     crew.find_tenancy(unit.id)?;
                 }
             }
         }
         crew.ports.adopt(&mut inheritance, |unit| instance::stage_of(&crew.waiting[&unit].life));
-        records.into_values().for_each(Record::release);
+        // Those of probes and hooks, whose outcome nobody waits for any more.
+        records.retain(|record| !record.owner().is_some_and(|owner| crew.members.contains_key(&owner)));
+        if !records.is_empty() {
+            surroundings
+                .pool
+                .run(move || records.into_iter().for_each(|record| instance::end_tree(surroundings, record)))?;
+        }
         Ok(crew)
+    }
+
+    pub fn surroundings(&self) -> &'static Surroundings {
+        self.surroundings
+    }
+
+    pub fn condemn(&self, unit: UnitId, cause: String) {
+        self.members.get(&unit).into_iter().for_each(|member| member.mailbox.condemn(cause.clone()));
     }
 
     pub fn logs(&self) -> Logs {
@@ -81,10 +100,6 @@ impl Crew {
 
     pub fn member(&self, unit: UnitId) -> Option<&Member> {
         self.members.get(&unit)
-    }
-
-    pub fn last_output(&self, unit: UnitId) -> Option<Arc<Capture>> {
-        self.members.get(&unit)?.last_output.clone()
     }
 
     /// Returns whose report it is.
@@ -158,7 +173,7 @@ impl Crew {
     ) -> &mut Start {
         let record = record.or_else(|| self.surroundings.table.claim(unit, self.members.len()));
         let record = record.expect("the table has room for several times the most instances");
-        let (outlet, mailbox) = (self.logs().outlet(&app, index, (number * 3 + index) as usize), Mailbox::new(record));
+        let (outlet, mailbox) = (self.logs().outlet(&app, index, number), Mailbox::new(record));
         let member = Member {
             number,
             index,

@@ -5,10 +5,12 @@ use super::queue::{Caller, Setback, Update};
 use super::status::Meter;
 use crate::control::{self, Answer, Reply, Request, Trouble};
 use crate::instance::Surroundings;
+use crate::observe::Metrics;
 use crate::os::signals::{HANDLED, WAKE};
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use nix::sys::signal::{SigSet, Signal};
 use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -45,6 +47,23 @@ pub fn watch_signals(surroundings: &'static Surroundings, outbox: Sender<Message
 pub fn serve_clients(surroundings: &'static Surroundings, folder: &Path, outbox: Sender<Message>) -> io::Result<()> {
     let meter = Meter::new(&surroundings.trees);
     control::serve(folder, move |request, answer| relay(request, answer, &outbox, &meter))
+}
+
+pub fn serve_metrics(
+    surroundings: &'static Surroundings,
+    address: SocketAddr,
+    outbox: Sender<Message>,
+) -> Option<Metrics> {
+    let meter = Meter::new(&surroundings.trees);
+    let status = move || {
+        let (caller, updates) = Caller::new();
+        outbox.send(Message::Request(Request::Status { targets: Vec::new() }, caller)).ok()?;
+        let Ok(Update::Status(snapshot)) = updates.recv_timeout(HEARTBEAT * 5) else { return None };
+        Some(meter.measure(*snapshot))
+    };
+    Metrics::serve(address, status)
+        .inspect_err(|error| log::error!("cannot serve metrics on {address}: {}", crate::os::describe(error)))
+        .ok()
 }
 
 /// Runs on the client's thread, with all that is slow.

@@ -4,9 +4,11 @@
 mod commands;
 mod crew;
 mod handover;
+mod hooks;
 mod inputs;
 mod own_log;
 mod queue;
+mod routines;
 mod startup;
 mod status;
 mod watching;
@@ -16,8 +18,9 @@ pub use startup::{Options, run};
 use crate::control::Request;
 use crate::instance::{self, Report};
 use crate::logs::Capture;
-use crate::observe::{Annals, History};
+use crate::observe::{Annals, History, Metrics};
 use crate::os::memory;
+use crate::os::systemd::{self, Milestone};
 use crate::os::table::Table;
 use crate::reconcile::{Fleet, Number, Service};
 use crate::report::{Event, Happening, Moment};
@@ -44,6 +47,8 @@ enum Message {
     Wake,
     ReopenLogs,
     KeeperDied,
+    Tick(crate::trigger::schedule::Tick),
+    Overweight(Box<routines::Overweight>),
     Request(Request, Caller),
     Read(Box<commands::Reading>),
     Watched(crate::trigger::watch::News),
@@ -58,6 +63,11 @@ struct Supervisor {
     queue: Queue,
     own_log: own_log::OwnLog,
     history: History,
+    hooks: hooks::Hooks,
+    routines: routines::Routines,
+    metrics: Option<Metrics>,
+    /// Its own service manager has yet to hear that a load has settled.
+    owes_readiness: bool,
     annals: HashMap<Number, Annals>,
     watching: watching::Watching,
     standing: Standing,
@@ -90,8 +100,14 @@ impl Supervisor {
                     self.fleet.services().filter(|service| !service.is_down()).map(Service::name).take(10).collect();
                 log::info!("waiting for {} to stop; a second Ctrl-C or INT kills at once", laggards.join(", "));
             }
-            let deadlines =
-                [self.fleet.deadline(), self.queue.deadline(), self.crew.deadline(), self.name_laggards_at, trim_at];
+            let deadlines = [
+                self.fleet.deadline(),
+                self.queue.deadline(),
+                self.crew.deadline(),
+                self.name_laggards_at,
+                self.routines.weigh_at,
+                trim_at,
+            ];
             let first = match deadlines.into_iter().flatten().min() {
                 Some(deadline) => inbox.recv_timeout(deadline.since(now)).ok(),
                 None => inbox.recv().ok(),
@@ -106,6 +122,8 @@ impl Supervisor {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Report(report) => self.take_report(*report),
+            Message::Tick(tick) => self.take_tick(tick),
+            Message::Overweight(overweight) => self.take_overweight(*overweight),
             Message::Wake => self.heed_header(),
             Message::ReopenLogs => self.crew.logs().reopen(),
             Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),
@@ -149,6 +167,7 @@ impl Supervisor {
             self.table.header.stop_requests.fetch_max(1, SeqCst);
             self.tell(None, Happening::Shutdown { cause });
             self.name_laggards_at = Some(instance::now().moment + LAGGARD_PATIENCE);
+            systemd::announce(self.table, Milestone::Stopping);
             self.fleet.shut_down();
             self.queue.abandon("procman is shutting down", |_| true);
         }
@@ -166,20 +185,35 @@ impl Supervisor {
                 if failure.fails_reload {
                     self.standing.set_reload_error(Some(failure.cause.clone()));
                 }
-                self.queue.note_failure(failure, failure.unit.and_then(|unit| self.crew.last_output(unit)));
+                let remembered = || self.annals.get(&failure.number)?.first_crash.as_ref()?.1.clone();
+                let output = failure.unit.and_then(|unit| {
+                    self.crew.member(unit).map_or_else(remembered, |member| member.last_output.clone())
+                });
+                self.queue.note_failure(failure, output);
             }
             self.write_down(&decisions);
-            decisions
-                .touched
-                .iter()
-                .filter(|&&number| self.fleet.service(number).is_none())
-                .for_each(|number| drop(self.annals.remove(number)));
+            for &number in decisions.touched.iter().filter(|&&number| self.fleet.service(number).is_none()) {
+                self.annals.remove(&number);
+                self.hooks.forget(number);
+            }
+            self.update_routines(&decisions.touched, now);
             self.update_watches(&decisions.touched);
             self.crew.carry_out(decisions.orders, now);
             self.queue.finish_settled(&self.fleet);
-            if !self.begin_commands(now) {
-                return;
+            if let Some((app, status)) = decisions.essential_exit.filter(|_| !self.is_stopping) {
+                self.table.header.exit_status.store(status.into(), SeqCst);
+                self.shut_down(Some(format!("{app} is essential, and has ended with status {status}")));
+            } else if !self.begin_commands(now) {
+                break;
             }
+        }
+        let is_loaded = || {
+            !self.queue.is_reloading()
+                && self.fleet.services().all(|service| service.is_settled() || service.app().launch.is_job)
+        };
+        if self.owes_readiness && !self.is_stopping && is_loaded() {
+            self.owes_readiness = false;
+            systemd::announce(self.table, Milestone::Ready);
         }
     }
 
@@ -191,6 +225,7 @@ impl Supervisor {
         log::log!(if event.what.is_trouble() { log::Level::Warn } else { log::Level::Info }, "{event}");
         if let Some(service) = event.app.as_ref().and_then(|app| self.fleet.named(app)) {
             self.queue.show_progress(service.number(), &event);
+            self.hooks.fire(self.crew.surroundings(), service.number(), service.app(), &event, output.clone());
         }
         self.history.record(event, output);
     }

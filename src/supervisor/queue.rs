@@ -103,6 +103,10 @@ impl Queue {
         self.waiting.iter().filter_map(Command::overtakes_at).min()
     }
 
+    pub fn is_reloading(&self) -> bool {
+        self.waiting.iter().chain(&self.loading).any(|command| command.action == Action::Reload)
+    }
+
     pub fn show_progress(&self, number: Number, event: &Event) {
         for command in self.under_way.iter().filter(|command| command.apps.contains(&number)) {
             command.caller.send(Update::Progress(event.clone()));

@@ -28,6 +28,7 @@ use std::time::Duration;
 
 /// At exit, how long a log may take nothing before the rest is given up.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const HOOK_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Options {
@@ -36,6 +37,8 @@ pub struct Options {
     /// In place of the file, for `procman run`.
     pub sources: Option<Sources>,
     pub is_background: bool,
+    /// As PID 1 with nowhere to write, it runs without its place.
+    pub has_place: bool,
 }
 
 impl Options {
@@ -55,14 +58,14 @@ impl Options {
 
 /// Returns procman's exit status.
 pub fn run(table: &'static Table, inheritance: Inheritance, options: &Options) -> u8 {
-    let status = supervise(table, inheritance, options).unwrap_or_else(|error| {
-        eprintln!("error: the supervisor cannot start: {}", os::describe(&error));
-        1
-    });
+    let outcome = supervise(table, inheritance, options);
+    if let Err(error) = &outcome {
+        eprintln!("error: the supervisor cannot start: {}", os::describe(error));
+    }
     // With apps running, a failure is left to the keeper, which tries again.
     let has_children = table.records().iter().any(|record| record.owner().is_some());
-    table.header.finished.store(status == 0 || !has_children, SeqCst);
-    status
+    table.header.finished.store(outcome.is_ok() || !has_children, SeqCst);
+    outcome.unwrap_or(1)
 }
 
 fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Options) -> io::Result<u8> {
@@ -99,11 +102,17 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         spawner,
         trees: Trees::new(table),
         logs,
+        pool: Default::default(),
         preloads: Preloads::new(table, options.place.path()),
         report,
     }));
     inputs::watch_signals(surroundings, outbox.clone())?;
-    inputs::serve_clients(surroundings, options.place.path(), outbox.clone())?;
+    match options.has_place {
+        true => inputs::serve_clients(surroundings, options.place.path(), outbox.clone())?,
+        false => log::warn!(
+            "there is no folder to write to, so commands such as `procman status` cannot reach this supervisor"
+        ),
+    }
     let mut supervisor = Supervisor {
         options: options.clone(),
         table,
@@ -112,7 +121,11 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         fleet,
         queue: Queue::default(),
         own_log,
-        history: History::start(options.place.events())?,
+        history: History::start(if options.has_place { options.place.events() } else { "/dev/null".into() })?,
+        hooks: Default::default(),
+        routines: Default::default(),
+        metrics: None,
+        owes_readiness: true,
         annals: Default::default(),
         watching: Watching::new(&options.place),
         standing,
@@ -133,11 +146,12 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
     }
     supervisor.supervise(&inbox);
     pid_file::remove(supervisor.standing.settings.pid_file.as_deref());
+    supervisor.hooks.wait(if table.header.stop_requests.load(SeqCst) > 1 { Duration::ZERO } else { HOOK_PATIENCE });
     supervisor.history.flush(FLUSH_PATIENCE);
     logs.flush(FLUSH_PATIENCE);
     // The kernel frees it all faster.
     std::mem::forget(supervisor);
-    Ok(0)
+    Ok(table.header.exit_status.load(SeqCst) as u8)
 }
 
 fn end_leftovers(table: &Table, plan: &Plan) {

@@ -8,7 +8,7 @@ use crate::os::table::Record;
 use crate::os::tree::Trees;
 use crate::plan::{App, Node, Port, PortMode};
 use crate::reconcile::{Selection, Service, Unit};
-use crate::report::{AppStatus, Details, InstanceStatus, Moment, StateName, Status};
+use crate::report::{AppStatus, Details, InstanceStatus, Moment, StateName, Status, roughly};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -74,10 +74,23 @@ impl Supervisor {
             };
             let mut status =
                 slot.unit.as_ref().map_or(InstanceStatus { index, ..InstanceStatus::default() }, &mut of_unit);
-            match service.unwanted_because(index as usize) {
-                Some(why) if status.state == StateName::Stopped => status.detail = Some(why.into()),
-                Some(_) => {}
-                None => (wanted, down) = (wanted + 1, down + u32::from(!slot.is_up())),
+            let is_idle = status.state == StateName::Stopped;
+            let next_run = self.routines.next_time(service.number()).filter(|_| service.app().launch.is_job);
+            match (service.unwanted_because(index as usize), service.wait(), next_run) {
+                (Some(why), _, _) if is_idle => status.detail = Some(why.into()),
+                (None, Some(wait), _) if is_idle => {
+                    (status.state, status.detail) = (StateName::Starting, Some(wait.to_string()))
+                }
+                (None, _, Some(time)) if is_idle => {
+                    let next = format!("next run in {}", roughly(time.since(instance::now().wall)));
+                    status.detail =
+                        Some(status.detail.into_iter().fold(next, |next, last| format!("{next}; the last {last}")));
+                }
+                _ => {}
+            }
+            if service.is_wanted(index as usize) {
+                let is_yet_to_run = slot.unit.is_none() && service.app().launch.is_job && !slot.is_due;
+                (wanted, down) = (wanted + 1, down + u32::from(!slot.is_up() && !is_yet_to_run));
             }
             instances.push(status);
             if let Some(mut outgoing) = slot.outgoing.as_deref().map(of_unit) {
@@ -87,7 +100,9 @@ impl Supervisor {
         }
         let rejection =
             service.rejection().map(|cause| format!("differs from the file, whose definition failed: {cause}"));
-        let rollout = service.is_rolling_out().then(|| "rolling out".into());
+        let rollout = service
+            .is_rolling_out()
+            .then(|| service.wait().map_or("rolling out".into(), |wait| format!("to roll out, it is {wait}")));
         let notes = rejection
             .into_iter()
             .chain(rollout)
@@ -172,6 +187,7 @@ impl Meter {
             let span = now.since(since).max(Duration::from_millis(10));
             instance.cpu_percent =
                 Some((usage.cpu.saturating_sub(cpu_then).as_micros() * 1000 / span.as_micros()) as f64 / 10.0);
+            instance.cpu_seconds = Some(usage.cpu.as_secs_f64());
             instance.memory_bytes = Some(usage.resident_bytes);
             latest.insert((pid, started), (now, usage.cpu));
         }

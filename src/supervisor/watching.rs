@@ -112,8 +112,7 @@ impl Supervisor {
     }
 
     fn restart_for(&mut self, Change { app, file, definition, edition }: Change) {
-        let is_wanted = |service: &&Service| (0..service.slots().len()).any(|index| service.is_wanted(index));
-        let Some(service) = self.fleet.named(&app).filter(is_wanted) else { return };
+        let Some(service) = self.fleet.named(&app).filter(|service| service.is_wanted_at_all()) else { return };
         let cause = match file {
             Some(file) => format!("restarted because {} changed", config::inert(&file.to_string_lossy())),
             None => "restarted because more files changed than inotify could report".into(),

@@ -1,3 +1,4 @@
 //! What restarts an app from outside it.
 
+pub mod schedule;
 pub mod watch;

@@ -23,6 +23,8 @@ pub enum Section {
     Ports,
     Uptime,
     Checks,
+    Order,
+    Hooks,
     Watch,
     Logs,
 }
@@ -37,8 +39,18 @@ pub enum Table {
 }
 
 impl Section {
-    pub const ALL: [Self; 8] =
-        [Self::File, Self::Launch, Self::Ports, Self::Uptime, Self::Checks, Self::Watch, Self::Logs, Self::Supervisor];
+    pub const ALL: [Self; 10] = [
+        Self::File,
+        Self::Launch,
+        Self::Ports,
+        Self::Uptime,
+        Self::Checks,
+        Self::Order,
+        Self::Hooks,
+        Self::Watch,
+        Self::Logs,
+        Self::Supervisor,
+    ];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -47,7 +59,9 @@ impl Section {
             Self::Launch => "What to run",
             Self::Ports => "Ports",
             Self::Uptime => "Staying up",
-            Self::Checks => "Readiness",
+            Self::Checks => "Readiness and health",
+            Self::Order => "Dependencies and jobs",
+            Self::Hooks => "Hooks",
             Self::Watch => "Watching files",
             Self::Logs => "Logs",
         }
@@ -57,7 +71,14 @@ impl Section {
         match self {
             Self::File => Table::Top,
             Self::Supervisor => Table::Procman,
-            Self::Launch | Self::Ports | Self::Uptime | Self::Checks | Self::Watch | Self::Logs => Table::App,
+            Self::Launch
+            | Self::Ports
+            | Self::Uptime
+            | Self::Checks
+            | Self::Order
+            | Self::Hooks
+            | Self::Watch
+            | Self::Logs => Table::App,
         }
     }
 }
@@ -69,6 +90,12 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     Command,
     Count,
+    Cron,
+    Endpoint,
+    Pattern,
+    Positive,
+    Url,
+    Zone,
     Duration,
     ExitCodes,
     Instances,
@@ -99,6 +126,12 @@ impl Kind {
             Self::Watch => "`true`, `false`, or a list of paths and globs",
             Self::Boolean => "`true` or `false`",
             Self::Command => "a string, or a list of words",
+            Self::Cron => "a cron line, such as `\"30 4 * * *\"`",
+            Self::Endpoint => "a port, or `\"host:port\"`",
+            Self::Pattern => "a regular expression",
+            Self::Positive => "a whole number from 1",
+            Self::Url => "a path such as `\"/health\"`, or an `http://` URL",
+            Self::Zone => "a name such as `\"Europe/Paris\"`",
             Self::Count => "a whole number from 0",
             Self::Duration => "a duration, such as `\"10s\"`",
             Self::ExitCodes => "a list of numbers from 0 to 255",

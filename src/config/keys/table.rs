@@ -50,6 +50,13 @@ pub static KEYS: &[Key] = &[
             at 10 MB.",
     },
     Key {
+        name: "metrics",
+        section: Section::Supervisor,
+        kind: Kind::Endpoint,
+        default: "none",
+        description: "Where to serve Prometheus metrics, at `/metrics`. A bare port is on loopback.",
+    },
+    Key {
         name: "command",
         section: Section::Launch,
         kind: Kind::Command,
@@ -196,7 +203,7 @@ pub static KEYS: &[Key] = &[
         name: "restart",
         section: Section::Uptime,
         kind: Kind::Choice(&["always", "on-failure", "never"]),
-        default: "`\"always\"`",
+        default: "`\"always\"`, or `\"never\"` for a job or an essential app",
         description: "Which exits are followed by a new start.",
     },
     Key {
@@ -211,7 +218,7 @@ pub static KEYS: &[Key] = &[
         section: Section::Uptime,
         kind: Kind::Duration,
         default: "`\"1s\"`",
-        description: "An instance that lasts this long has had a good run, and its restart delay starts over.",
+        description: "An instance that stays ready this long has had a good run, and its restart delay starts over.",
     },
     Key {
         name: "restart_delay",
@@ -287,12 +294,43 @@ pub static KEYS: &[Key] = &[
             others are replaced.",
     },
     Key {
+        name: "ready.http",
+        section: Section::Checks,
+        kind: Kind::Url,
+        default: "none",
+        description: "The instance is ready when a GET of this gets a status from 200 to 399. A path goes to its own \
+            port. Set one kind of `ready` at most; with none, it is ready when it listens on its port or, \
+            having no port, has lived a second.",
+    },
+    Key {
+        name: "ready.tcp",
+        section: Section::Checks,
+        kind: Kind::Endpoint,
+        default: "none",
+        description: "It is ready when this takes a connection. `true` is its own port.",
+    },
+    Key {
+        name: "ready.command",
+        section: Section::Checks,
+        kind: Kind::Command,
+        default: "none",
+        description: "It is ready when this exits 0. It runs with the app's folder, user and environment, for up to 10 \
+            seconds a try.",
+    },
+    Key {
+        name: "ready.log",
+        section: Section::Checks,
+        kind: Kind::Pattern,
+        default: "none",
+        description: "It is ready when a line of its output matches.",
+    },
+    Key {
         name: "ready.notify",
         section: Section::Checks,
         kind: Kind::Boolean,
         default: "`false`",
-        description: "The instance is ready when it says so, by `process.send('ready')` in Node. Without any `ready` \
-            key, it is ready when it listens on its port or, having none, has lived a second.",
+        description: "It is ready when one of its processes sends `READY=1` to `NOTIFY_SOCKET`, or calls \
+            `process.send('ready')` in Node.",
     },
     Key {
         name: "ready.timeout",
@@ -301,6 +339,142 @@ pub static KEYS: &[Key] = &[
         default: "`\"60s\"`",
         description: "An instance that is not ready by then fails the command or rollout that started it. An app's \
             only instance is left running even so.",
+    },
+    Key {
+        name: "health.http",
+        section: Section::Checks,
+        kind: Kind::Url,
+        default: "none",
+        description: "As `ready.http`, for as long as the instance runs. One that keeps failing loses its traffic, is \
+            stopped, and is restarted as after a crash.",
+    },
+    Key {
+        name: "health.tcp",
+        section: Section::Checks,
+        kind: Kind::Endpoint,
+        default: "none",
+        description: "As `ready.tcp`.",
+    },
+    Key {
+        name: "health.command",
+        section: Section::Checks,
+        kind: Kind::Command,
+        default: "none",
+        description: "As `ready.command`. On a shared port, a request that the command makes may reach any instance.",
+    },
+    Key {
+        name: "health.interval",
+        section: Section::Checks,
+        kind: Kind::Duration,
+        default: "`\"10s\"`",
+        description: "The time between checks.",
+    },
+    Key {
+        name: "health.timeout",
+        section: Section::Checks,
+        kind: Kind::Duration,
+        default: "`\"2s\"`",
+        description: "A check that takes longer has failed.",
+    },
+    Key {
+        name: "health.failures",
+        section: Section::Checks,
+        kind: Kind::Positive,
+        default: "`3`",
+        description: "How many checks in a row must fail.",
+    },
+    Key {
+        name: "max_memory",
+        section: Section::Checks,
+        kind: Kind::Size,
+        default: "none",
+        description: "An instance whose processes together hold more resident memory is replaced, as by `procman \
+            restart`. It is measured each second.",
+    },
+    Key {
+        name: "depends_on",
+        section: Section::Order,
+        kind: Kind::Strings,
+        default: "none",
+        description: "Apps that must be ready, or jobs that must have succeeded, before this one starts or rolls out. \
+            They stop after it.",
+    },
+    Key {
+        name: "oneshot",
+        section: Section::Order,
+        kind: Kind::Boolean,
+        default: "`false`",
+        description: "A job, which runs to its end. It runs at the start, when it is changed, and once before each \
+            rollout of the apps that depend on it. If it fails, they stay as they are.",
+    },
+    Key {
+        name: "essential",
+        section: Section::Order,
+        kind: Kind::Boolean,
+        default: "`false`",
+        description: "When all its instances have ended by themselves, procman stops the other apps and exits with its \
+            status, or 128 plus its signal.",
+    },
+    Key {
+        name: "schedule",
+        section: Section::Order,
+        kind: Kind::Cron,
+        default: "none",
+        description: "A job that runs at these times, and when it is started by name. A time that comes while it still \
+            runs is skipped. A sixth field in front gives seconds.",
+    },
+    Key {
+        name: "restart_schedule",
+        section: Section::Order,
+        kind: Kind::Cron,
+        default: "none",
+        description: "Times for a rolling restart.",
+    },
+    Key {
+        name: "timezone",
+        section: Section::Order,
+        kind: Kind::Zone,
+        default: "the machine's",
+        description: "The zone of both schedules. A daily time that daylight saving leaves out or repeats still comes \
+            once.",
+    },
+    Key {
+        name: "on_event.ready",
+        section: Section::Hooks,
+        kind: Kind::Command,
+        default: "none",
+        description: "Runs when an instance becomes ready. A hook has the app's folder, user, environment and log, and \
+            30 seconds. Each runs at most three times in a row and then once a minute. It gets \
+            `PROCMAN_EVENT`, and with that prefix `_APP`, `_INSTANCE`, `_TIME`, `_MESSAGE`, `_CODE`, \
+            `_SIGNAL`, `_OUTPUT` (the last lines) and `_SKIPPED` (events since its last run).",
+    },
+    Key {
+        name: "on_event.crash",
+        section: Section::Hooks,
+        kind: Kind::Command,
+        default: "none",
+        description: "Runs when an instance fails, crashes or cannot be launched.",
+    },
+    Key {
+        name: "on_event.unhealthy",
+        section: Section::Hooks,
+        kind: Kind::Command,
+        default: "none",
+        description: "Runs when an instance has failed its health checks.",
+    },
+    Key {
+        name: "on_event.gave_up",
+        section: Section::Hooks,
+        kind: Kind::Command,
+        default: "none",
+        description: "Runs when an instance has used up `max_restarts`.",
+    },
+    Key {
+        name: "on_event.rollout_failed",
+        section: Section::Hooks,
+        kind: Kind::Command,
+        default: "none",
+        description: "Runs when a rollout is called off.",
     },
     Key {
         name: "watch",

@@ -35,8 +35,12 @@ fn the_documented_defaults_are_the_real_ones() {
     };
     for key in keys::of(Table::App) {
         if let Some((default, _)) = key.default.strip_prefix('`').and_then(|rest| rest.split_once('`')) {
-            // It has a meaning in one mode only.
-            let context = if key.name == "host" { "port = 1\nport_mode = 'activation'\n" } else { "" };
+            // These have a meaning only beside others.
+            let context = match key.name.split('.').next() {
+                Some("host") => "port = 1\nport_mode = 'activation'\n",
+                Some("health") => "health.tcp = 1\n",
+                _ => "",
+            };
             let explicit = site.app(&format!("{context}{} = {default}", key.name));
             // These are not fixed, but go by the destination and by the port.
             if !["log.format", "rollout"].contains(&key.name) {

@@ -73,7 +73,11 @@ fn play(world: &mut World, acts: &[Act], order: RolloutOrder) {
             Act::Wait(milliseconds) => world.wait(Duration::from_millis(milliseconds), check_slots),
             Act::Crash(choice) => world.crash(choice),
             Act::Start(target) => command(world, target, |world, chosen, app| {
-                world.fleet.start(chosen, app, super::Starting { is_first: false, is_by_name: true })
+                world.fleet.start(
+                    chosen,
+                    app,
+                    super::Starting { is_first: false, is_by_name: true, repeats_jobs: true },
+                )
             }),
             Act::Stop(target) => command(world, target, |world, chosen, _| world.fleet.stop(chosen)),
             Act::Restart(target) => {

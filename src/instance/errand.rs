@@ -1,0 +1,83 @@
+//! A short command beside an app, such as a probe or a hook, with the app's folder, user and environment.
+
+use super::Surroundings;
+use super::launch::{Extras, Recipe};
+use super::thread::termination;
+use crate::logs::Outlet;
+use crate::os::describe;
+use crate::os::table::{Phase, Record};
+use crate::plan::{App, Template};
+use crate::report::{Termination, UnitId};
+use nix::libc::SIGKILL;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// The owner of its record and pipes. No unit has this id.
+const OWNER: UnitId = UnitId::MAX;
+
+pub struct Errand<'a> {
+    pub app: &'a App,
+    pub index: u32,
+    pub argv: &'a [Template],
+    pub variables: Vec<Vec<u8>>,
+    pub timeout: Duration,
+    /// Without one, its output is dropped.
+    pub outlet: Option<Arc<Outlet>>,
+}
+
+impl Errand<'_> {
+    /// Blocks until its whole tree is gone. An error says how it failed.
+    pub fn run(self, surroundings: &Surroundings) -> Result<(), String> {
+        let record = surroundings.table.claim(OWNER, 0).ok_or("there are too many processes")?;
+        let outcome = self.launch(surroundings, record).and_then(|deadline| wait_for_main(record, deadline));
+        end_tree(surroundings, record);
+        outcome
+    }
+
+    fn launch(self, Surroundings { spawner, logs, .. }: &Surroundings, record: &Record) -> Result<Instant, String> {
+        let Self { app, index, argv, variables, timeout, outlet } = self;
+        app.launch.obstacle.clone().map_or(Ok(()), Err)?;
+        let owner = app.launch.account.as_ref().map(|account| account.uid);
+        let pipes = outlet.as_ref().map(|_| logs.pipes(OWNER, owner)).transpose().map_err(|error| describe(&error))?;
+        let null = spawner.null();
+        let descriptors = pipes.as_ref().map_or([null; 3], |pipes| [null, pipes.stdout(), pipes.stderr()]);
+        Recipe::for_errand(app, index, argv).spawn(
+            spawner,
+            record,
+            app,
+            &descriptors,
+            &Extras { variables, ..Extras::default() },
+        )?;
+        pipes.zip(outlet).map(|(pipes, outlet)| logs.attach(&outlet, pipes.into_readers(), None));
+        Ok(Instant::now() + timeout.min(Duration::from_secs(1 << 30)))
+    }
+}
+
+fn wait_for_main(record: &Record, deadline: Instant) -> Result<(), String> {
+    loop {
+        let rings = record.bell.rings();
+        match (record.phase(), termination(record)) {
+            (Phase::Alive | Phase::Reaped, _) => {}
+            (_, Termination::Code(0)) => return Ok(()),
+            (_, Termination::Code(code)) => return Err(format!("the command exited with code {code}")),
+            (_, Termination::Signal(signal)) => return Err(format!("the command died of signal {signal}")),
+            (_, Termination::Unknown) => return Err("the command ended".into()),
+        }
+        record
+            .bell
+            .wait(rings, Some(deadline.checked_duration_since(Instant::now()).ok_or("the command ran out of time")?));
+    }
+}
+
+/// Kills what is left of a record's tree, and frees the record.
+pub fn end_tree(surroundings: &Surroundings, record: &Record) {
+    let began = Instant::now();
+    loop {
+        let rings = record.bell.rings();
+        if record.phase() == Phase::Gone {
+            return record.release();
+        }
+        surroundings.trees.members(record).into_iter().for_each(|member| member.signal(&[SIGKILL]));
+        record.bell.wait(rings, Some(Duration::from_millis(20) + began.elapsed() / 4));
+    }
+}
