@@ -9,7 +9,7 @@ use super::{Address, Stage};
 use crate::os::descriptors::{Kept, Role};
 use crate::os::table::Table;
 use crate::os::tcp;
-use crate::plan::Balance;
+use crate::plan::{self, Balance, ReadySign};
 use crate::report::UnitId;
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, SockRef, Socket, Type};
@@ -35,8 +35,8 @@ pub struct Seat {
     pub inode: u64,
     pub holder: Option<UnitId>,
     pub state: SeatState,
-    /// It drops every packet, so that clients try again.
-    is_shut: bool,
+    /// It drops every packet, so that clients try again. Unknown at first, as it may have been taken over.
+    is_shut: Option<bool>,
     /// When to look at it next. Meanwhile its connections wake nobody.
     pub check_at: Option<Instant>,
     /// The process and descriptor where it was last found.
@@ -76,7 +76,7 @@ impl Seat {
             inode,
             holder: Some(holder).filter(|&unit| unit != 0),
             state,
-            is_shut: true,
+            is_shut: None,
             check_at: None,
             found_at: None,
         })
@@ -91,7 +91,7 @@ impl Seat {
     }
 
     fn set_shut(&mut self, is_shut: bool) {
-        if std::mem::replace(&mut self.is_shut, is_shut) != is_shut {
+        if self.is_shut.replace(is_shut) != Some(is_shut) {
             let (socket, drop_all) =
                 (SockRef::from(&self.socket), socket2::SockFilter::new(nix::libc::BPF_RET as u16, 0, 0, 0));
             let _ = if is_shut { socket.attach_filter(&[drop_all]) } else { socket.detach_filter() };
@@ -111,8 +111,10 @@ impl Seat {
 
 /// An instance that listens before it is ready would accept whatever waited on its socket, and
 /// nobody would accept what waited on another. So connections cannot queue, and have to be put off.
+/// But a command's request looks like any client's, and putting it off would leave the app never ready.
 fn is_guarded(tenancies: &Tenancies) -> bool {
-    tenancies.values().next_back().is_some_and(|tenancy| tenancy.app.ready.sign.is_some())
+    let sign = tenancies.values().next_back().and_then(|tenancy| tenancy.app.ready.sign.as_deref());
+    sign.is_some_and(|sign| !matches!(sign, ReadySign::Probe(plan::Probe::Command(_))))
 }
 
 impl Drop for Seat {
