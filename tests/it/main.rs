@@ -1,7 +1,9 @@
 //! Tests of the real program.
 
 mod check;
+mod checks;
 mod commands;
+mod containers;
 mod examples;
 mod launch;
 mod logs;
