@@ -80,7 +80,8 @@ fn find_listener(
     tenant: Option<Tenant>,
 ) -> Option<Notice> {
     let mut listeners = tcp::listeners(is_early.then_some(port)).ok()?;
-    listeners.retain(|listener| !tenant.is_some_and(|tenant| tenant.holds(listener.inode)));
+    let held = tenant.map(Tenant::held).unwrap_or_default();
+    listeners.retain(|listener| !held.contains(&listener.inode));
     let (on_port, elsewhere): (Vec<tcp::Entry>, Vec<_>) =
         listeners.into_iter().partition(|listener| listener.local.port() == port);
     if on_port.iter().any(|listener| !earlier.contains(&listener.inode)) {

@@ -8,6 +8,7 @@ use crate::os::tcp;
 use crate::plan::App;
 use crate::report::UnitId;
 use socket2::SockRef;
+use std::collections::HashSet;
 use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
@@ -105,12 +106,11 @@ impl Tenant {
         Some(connected.unwrap_or(Err("it does not listen".into())))
     }
 
-    /// Whether this is a socket that procman holds for the app.
-    pub fn holds(self, inode: u64) -> bool {
+    /// The inodes of the sockets that procman holds for the app.
+    pub fn held(self) -> HashSet<u64> {
         let book = self.desk.book();
-        let mut seats =
-            book.houses.get(&self.app).into_iter().flat_map(|house| &house.groups).flat_map(|group| &group.seats);
-        seats.any(|seat| seat.inode == inode)
+        let groups = book.houses.get(&self.app).into_iter().flat_map(|house| &house.groups);
+        groups.flat_map(|group| &group.seats).map(|seat| seat.inode).collect()
     }
 
     pub fn end_run(self) {
