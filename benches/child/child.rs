@@ -2,12 +2,14 @@
 //!
 //! `child REPORTS INDEX` reports its start to the FIFO `REPORTS` and sleeps.
 //! `child REPORTS INDEX GATE LINES LINES_PER_WRITE` also waits for a byte on the FIFO `GATE`, then
-//! prints `LINES` lines. `harness/children.py` is the other end of both.
+//! prints `LINES` lines. `child REPORTS INDEX PORT` answers HTTP, and reports its first request.
+//! `harness/children.py` is the other end of all three.
 
 use std::error::Error;
 use std::ffi::{c_int, c_long};
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::{env, process, thread};
 
@@ -21,6 +23,7 @@ enum Event {
     Started = 0,
     BeganWriting = 1,
     FinishedWriting = 2,
+    Asked = 3,
 }
 
 #[repr(C)]
@@ -73,17 +76,33 @@ fn print_lines(lines: usize, lines_per_write: usize) -> io::Result<()> {
     output.write_all(last_batch)
 }
 
+fn serve(port: u16, reporter: &mut Reporter) -> io::Result<()> {
+    let mut was_asked = false;
+    for mut client in TcpListener::bind(("127.0.0.1", port))?.incoming().flatten() {
+        if client.read(&mut [0; 1024]).is_ok_and(|length| length > 0) {
+            let _ = client.write_all(b"HTTP/1.0 200 OK\r\n\r\n");
+            if !std::mem::replace(&mut was_asked, true) {
+                reporter.send(Event::Asked, monotonic_nanoseconds())?;
+            }
+        }
+    }
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let started = monotonic_nanoseconds();
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [reports, index, writing @ ..] = arguments.as_slice() else {
-        return Err("usage: child REPORTS INDEX [GATE LINES LINES_PER_WRITE]".into());
+    let [reports, index, task @ ..] = arguments.as_slice() else {
+        return Err("usage: child REPORTS INDEX [PORT | GATE LINES LINES_PER_WRITE]".into());
     };
     let fifo = File::options().write(true).open(reports)?;
     let mut reporter = Reporter { fifo, index: index.parse()? };
     reporter.send(Event::Started, started)?;
 
-    if let [gate, lines, lines_per_write] = writing {
+    if let [port] = task {
+        serve(port.parse()?, &mut reporter)?;
+    }
+    if let [gate, lines, lines_per_write] = task {
         File::open(gate)?.read_exact(&mut [0])?;
         reporter.send(Event::BeganWriting, monotonic_nanoseconds())?;
         print_lines(lines.parse()?, lines_per_write.parse()?)?;

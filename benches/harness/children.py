@@ -19,6 +19,7 @@ class Event(enum.Enum):
     STARTED = 0
     BEGAN_WRITING = 1
     FINISHED_WRITING = 2
+    ASKED = 3
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Children:
 
     def sleeper_command(self, index: int) -> list[str]:
         return [str(self._program), str(self._reports_path), str(index)]
+
+    def server_command(self) -> list[str]:
+        """For procman, which fills in the variables."""
+        return [str(self._program), str(self._reports_path), "${PROCMAN_INSTANCE}", "${PORT}"]
 
     def writer_command(self, lines: int, lines_per_write: int) -> list[str]:
         return [*self.sleeper_command(0), str(self._gate_path), str(lines), str(lines_per_write)]

@@ -36,7 +36,7 @@ class Lifecycle:
         yield "launch", 1000 * trial.launch(apps)
         # Memory and idling come first, so that they do not depend on which other rows were chosen.
         steps = {
-            "memory": _memory_megabytes,
+            "memory": memory_megabytes,
             "idle": _wakeups_per_second,
             "status": _status_milliseconds,
             "respawn": _respawn_milliseconds,
@@ -48,7 +48,7 @@ class Lifecycle:
                 yield figure, step(trial)
 
 
-def _memory_megabytes(trial: Trial) -> float:
+def memory_megabytes(trial: Trial) -> float:
     return sum(process.pss_bytes() for process in trial.manager_processes()) / 1e6
 
 

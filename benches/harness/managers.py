@@ -138,6 +138,18 @@ class Procman(Reloads):
         ]
         _write_lines(self.folder / "apps.toml", lines)
 
+    def configure_checked(self, command: Sequence[str], instances: int, port: int) -> None:
+        lines = [
+            "[apps.checked]",
+            f"command = {_toml(command)}",
+            f"instances = {instances}",
+            f"port = {port}",
+            'port_mode = "increment"',
+            "ready.tcp = true",
+            'health = { http = "/", interval = "1s" }',
+        ]
+        _write_lines(self.folder / "apps.toml", lines)
+
     def start(self) -> Command:
         return self.procman()
 

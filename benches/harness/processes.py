@@ -84,6 +84,11 @@ class OwnProcess:
     def pss_bytes(self) -> int:
         return 1024 * read_field(Path(f"/proc/{self.pid}/smaps_rollup"), "Pss")
 
+    def cpu_seconds(self) -> float:
+        """Of all its threads, past and present."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def context_switches_by_thread(self) -> dict[int, int]:
         switches = {}
         for task in Path(f"/proc/{self.pid}/task").iterdir():

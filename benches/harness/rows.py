@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .commands import COMMANDS, Commands
+from .health import HealthChecks
 from .lifecycle import Lifecycle
 from .logs import LINES_IN_64_KB, LogFlood
 from .managers import S6, Direct, LogFormat, Pm2, Runit, Supervisord
@@ -36,6 +37,13 @@ ROWS: Sequence[Row] = (
     ),
     Row("idle", "Wake-ups with 100 idle apps, per s", Lifecycle(100), "idle", [at_most(0)]),
     Row("status", "Status of 100 apps, ms", Lifecycle(100), "status", [at_most(1.5, Runit)]),
+    Row(
+        "health-cpu",
+        "1,000 instances on their own ports, each checked by HTTP every second, % of a CPU",
+        HealthChecks(1000),
+        "cpu",
+    ),
+    Row("health-memory", "PSS with the same, MB", HealthChecks(1000), "memory"),
     Row(
         "log-raw-blocks",
         "Raw log in 64 KB writes, MB/s",
