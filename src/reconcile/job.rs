@@ -18,7 +18,7 @@ impl Service {
     pub(super) fn start_job(&mut self, index: Option<u32>, repeats: bool) {
         let is_scheduled = self.app().schedule.is_some();
         for slot in self.chosen(index).filter(|slot| !slot.units().any(|unit| unit.is_healthy())) {
-            slot.is_due |= repeats || !(is_scheduled || slot.is_up());
+            slot.is_due |= repeats || !(is_scheduled || slot.has_succeeded());
         }
     }
 

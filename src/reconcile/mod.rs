@@ -82,6 +82,8 @@ pub struct Fleet {
     numbers: HashMap<String, Number>,
     /// By an app's name, those that have depended on it.
     dependents: HashMap<String, BTreeSet<Number>>,
+    /// Some app has other dependencies now, so its former ones may be lingering for nothing.
+    is_rewired: bool,
     wakeups: BTreeSet<(Moment, Number)>,
     pending: Decisions,
 }
@@ -224,11 +226,17 @@ impl Fleet {
             self.pending.touched.insert(number);
         }
         let mut unseen = self.pending.touched.clone();
-        while let Some(number) = unseen.pop_first() {
-            let relatives = self.advance_one(number, now);
-            self.pending.touched.extend(&relatives);
-            unseen.extend(relatives);
+        while !unseen.is_empty() {
+            for number in self.dependencies_first(&unseen) {
+                unseen.remove(&number);
+                self.pending.touched.insert(number);
+                unseen.extend(self.advance_one(number, now));
+            }
+            if std::mem::take(&mut self.is_rewired) {
+                unseen.extend(self.services().filter(|service| service.is_lingering).map(Service::number));
+            }
         }
+        self.pending.touched.clone().into_iter().for_each(|number| self.forget(number));
         let counters = self.pending.counters;
         std::mem::replace(&mut self.pending, Decisions { counters, ..Decisions::default() })
     }
@@ -238,18 +246,32 @@ impl Fleet {
         let gate = self.service(number).map(|service| self.gate_of(service));
         let Some((service, gate)) = self.services.get_mut(&number).zip(gate) else { return Vec::new() };
         service.deadline.inspect(|&moment| _ = self.wakeups.remove(&(moment, number)));
+        let release = service.current;
         service.advance(now, gate, &mut self.pending);
         self.wakeups.extend(service.deadline.map(|moment| (moment, number)));
         let aspect = service.aspect();
-        let has_changed = service.known_aspect.replace(aspect) != Some(aspect);
+        let former = service.known_aspect.replace(aspect);
+        let has_rolled_back = service.current != release;
+        if has_rolled_back {
+            self.is_rewired = true;
+            self.note_dependencies(number);
+        }
         let service = &self.services[&number];
-        let relatives = if has_changed { self.relatives(service) } else { Vec::new() };
-        if service.is_removed() && service.slots().is_empty() {
-            self.numbers.remove(service.name());
+        let mut concerned =
+            if former == Some(aspect) { self.misled_by(service) } else { self.relatives(service, former) };
+        // The definition that it has rolled back to may depend on other apps.
+        concerned.extend(has_rolled_back.then_some(number));
+        concerned
+    }
+
+    /// A removed app that is gone still passes on the order of stopping, until its dependents are gone too.
+    fn forget(&mut self, number: Number) {
+        let is_gone = |service: &Service| service.is_removed() && service.slots().is_empty();
+        if self.service(number).is_some_and(|service| is_gone(service) && !self.is_outlasted(service)) {
+            self.numbers.remove(self.services[&number].name());
             self.services.remove(&number);
             self.dependents.retain(|_, dependents| !dependents.remove(&number) || !dependents.is_empty());
         }
-        relatives
     }
 
     fn insert(&mut self, service: Service) {
@@ -262,7 +284,9 @@ impl Fleet {
 
     fn edit(&mut self, number: Number, edit: impl FnOnce(&mut Service, &mut Decisions)) {
         if let Some(service) = self.services.get_mut(&number) {
+            let former = service.app().clone();
             edit(service, &mut self.pending);
+            self.is_rewired |= former.depends_on != service.app().depends_on;
             self.pending.touched.insert(number);
             self.follow_dependencies(number);
         }

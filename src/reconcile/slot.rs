@@ -90,6 +90,11 @@ impl Slot {
         self.units().any(|unit| unit.life.ready_at().is_some() || unit.life.has_succeeded)
     }
 
+    /// A job counts as ready while it runs, which says nothing of how it will end.
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.units().any(|unit| unit.life.has_succeeded)
+    }
+
     pub fn last_exit(&self) -> Option<&Exit> {
         let own = self.unit.as_ref().and_then(|unit| unit.life.history.last_exit.as_ref());
         self.outgoing_exit.as_deref().into_iter().chain(own).max_by_key(|exit| exit.at)

@@ -13,6 +13,7 @@ mod reading;
 mod reloads;
 mod restarts;
 mod servers;
+mod stack;
 mod status;
 mod stops;
 mod support;

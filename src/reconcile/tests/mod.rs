@@ -1,5 +1,6 @@
 //! What holds of the reconciler, whatever happens to its instances and its file.
 
+mod stacks;
 mod world;
 
 use super::Selection;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+const TIME_TO_WORK: Duration = Duration::from_millis(400);
 const TIME_TO_STOP: Duration = Duration::from_millis(200);
 
 /// What a release does when it is launched.
@@ -69,6 +70,9 @@ impl Instance {
                 (Effect::Launch, build) => {
                     if let Build::CrashesAfter(milliseconds) = build {
                         self.end = Some((now + Duration::from_millis(milliseconds), Termination::Code(1)));
+                    }
+                    if self.app.launch.is_job && self.end.is_none() {
+                        self.end = Some((now + TIME_TO_WORK, Termination::Code(0)));
                     }
                     self.give(Input::Launched { pid: 2 }, now);
                 }
