@@ -1,18 +1,18 @@
 //! `examples/configs/stack.toml`, with the real Redis and Node.
 
-use crate::servers::installed::Node;
+use crate::servers::installed::{Node, installed};
 use crate::support::*;
 use std::fs;
 use std::path::Path;
 
-/// Returns once procman answers. Its apps find Node on their `PATH`.
+/// Returns once procman answers. Its apps find Node and Redis on their `PATH`.
 #[track_caller]
-pub fn start_with_node(site: &Site) -> Procman<'_> {
-    Procman::spawn(site, site.foreground().env("PATH", path_with_node()))
+pub fn start_with_programs(site: &Site) -> Procman<'_> {
+    Procman::spawn(site, site.foreground().env("PATH", search_path()))
 }
 
-pub fn path_with_node() -> String {
-    format!("{}/bin:{}", Node::NEWEST.folder(), std::env::var("PATH").unwrap())
+pub fn search_path() -> String {
+    format!("{}/bin:{}:{}", Node::NEWEST.folder(), installed("bin"), std::env::var("PATH").unwrap())
 }
 
 #[track_caller]
@@ -36,7 +36,7 @@ fn the_stack_starts_in_order_outlives_a_failed_migration_and_stops_in_reverse() 
     }
     site.edit("8000", &port.to_string());
     site.edit("6380", &free_port().to_string());
-    let mut procman = start_with_node(&site);
+    let mut procman = start_with_programs(&site);
     let pids = site.ready_pids("web", 3);
     assert_eq!(page(port), "release 1\n");
     site.wait_for_log("visit 1");

@@ -1,6 +1,6 @@
 //! The recipes in the manual, run as they are printed.
 
-use super::example::{page, path_with_node, start_with_node};
+use super::example::{page, search_path, start_with_programs};
 use crate::servers::installed::{Node, installed};
 use crate::support::*;
 use std::fs::{self, File, Permissions};
@@ -31,7 +31,7 @@ fn a_release_folder() {
         site.write(&format!("releases/{release}/migrate.sh"), migration);
     }
     symlink("releases/1", site.path("current")).unwrap();
-    let procman = start_with_node(&site);
+    let procman = start_with_programs(&site);
     site.ready_pids("web", 2);
     assert_eq!(page(port), "1");
 
@@ -57,7 +57,7 @@ fn a_container() {
         let mut command = site.program("unshare");
         command.args(["--pid", "--fork", "--mount-proc", env!("CARGO_BIN_EXE_procman"), "-c", "apps.toml"]);
         let console = File::create(site.path("procman.log")).unwrap();
-        command.env("PATH", path_with_node()).stdout(console.try_clone().unwrap()).stderr(console);
+        command.env("PATH", search_path()).stdout(console.try_clone().unwrap()).stderr(console);
         let mut container = Bystander::spawn(&mut command);
         site.wait_for_log("web.0 ready");
         site.wait_for_log("listening");
@@ -124,7 +124,7 @@ def work():
     symlink(installed("celery"), site.path(".venv")).unwrap();
     site.write("tasks.py", TASKS);
     site.write("held", "");
-    let mut procman = site.start();
+    let mut procman = start_with_programs(&site);
     site.ready_pids("celery", 1);
     site.ok("exec celery -- .venv/bin/celery -A tasks call tasks.work");
     site.wait_for_text("story", "begun");
@@ -150,7 +150,7 @@ fn a_websocket_server() {
     symlink(installed("ws/node_modules"), site.path("node_modules")).unwrap();
     site.write("chat.cjs", block("A WebSocket server", "js"));
     site.write("client.cjs", CLIENT);
-    let _procman = start_with_node(&site);
+    let _procman = start_with_programs(&site);
     site.ready_pids("chat", 2);
     let _client = Bystander::spawn(&mut Node::NEWEST.plain(&site, &format!("client.cjs {port}")));
     site.wait_for_text("story", "hello");
