@@ -12,11 +12,15 @@ use crate::os::tcp;
 use crate::plan::{self, Balance, ReadySign};
 use crate::report::UnitId;
 use nix::sys::socket::{setsockopt, sockopt};
+use nix::{libc, setsockopt_impl, sockopt_impl};
 use socket2::{Domain, SockRef, Socket, Type};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpStream};
 use std::os::fd::{AsFd, RawFd};
 use std::time::{Duration, Instant};
+
+sockopt_impl!(MinTtl, SetOnly, libc::IPPROTO_IP, libc::IP_MINTTL, libc::c_int);
+sockopt_impl!(MinHopCount, SetOnly, libc::IPPROTO_IPV6, libc::IPV6_MINHOPCOUNT, libc::c_int);
 
 pub struct Group {
     pub address: Address,
@@ -92,9 +96,11 @@ impl Seat {
 
     fn set_shut(&mut self, is_shut: bool) {
         if self.is_shut.replace(is_shut) != Some(is_shut) {
-            let (socket, drop_all) =
-                (SockRef::from(&self.socket), socket2::SockFilter::new(nix::libc::BPF_RET as u16, 0, 0, 0));
-            let _ = if is_shut { socket.attach_filter(&[drop_all]) } else { socket.detach_filter() };
+            // Packets do not arrive with all their hops left. A socket filter would need `CAP_NET_ADMIN`.
+            let hops = if is_shut { u8::MAX.into() } else { 0 };
+            // An IPv6 socket takes both kinds of packet, and an IPv4 one refuses the second option.
+            let _ = setsockopt(&self.socket, MinTtl, &hops);
+            let _ = setsockopt(&self.socket, MinHopCount, &hops);
         }
     }
 
@@ -239,7 +245,7 @@ impl Group {
     fn attach(&self, probe: Option<Probe>) {
         let Some(((positions, balance), seat)) = self.attached.as_ref().zip(self.seats.first()) else { return };
         let mut program = steering::program(positions, *balance, probe);
-        let program = nix::libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
+        let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
         if let Err(errno) = setsockopt(&seat.socket.as_fd(), sockopt::AttachReusePortCbpf, &program) {
             log::error!("cannot steer connections to {}: {}", self.address.socket, errno.desc());
         }
