@@ -8,77 +8,145 @@ use crate::os::table::{Family, Table};
 use crate::os::{memory, peek, signals, tree};
 use crate::store::Lock;
 use nix::sys::signal::{SigSet, Signal};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+/// Carries the keeper's [`Estate`] across the `exec` of an upgrade.
+pub const RESUME_VARIABLE: &str = "PROCMAN_RESUME";
+
 /// A supervisor that lasts this long was not failing from the start.
 const GOOD_RUN: Duration = Duration::from_secs(1);
+/// A `KILL` comes from outside, and says less about the supervisor.
+const GOOD_RUN_BEFORE_KILL: Duration = Duration::from_millis(50);
 /// So many early deaths in a row are replaced at once.
 const FREE_CRASHES: u32 = 3;
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const STRAY_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Returns procman's exit status.
-pub fn run(lock: Option<Lock>, supervise: impl Fn(&'static Table, Inheritance) -> u8) -> io::Result<u8> {
-    signals::block_and_reset()?;
-    nix::sys::prctl::set_child_subreaper(true)?;
-    let table = Table::create(lock.as_ref().map_or_else(Family::random, Lock::family))?;
-    table.header.has_leftovers.store(lock.as_ref().is_some_and(Lock::was_abandoned), SeqCst);
-    descriptors::prepare(table)?;
-    // As with `procman > >(tee log)`. Then not every child is procman's to end.
-    let inherited_children = !reap::own_descendants().is_empty();
-    let status = Keeper { table, terminal: Terminal::now(), supervisor: None, early_deaths: 0 }.keep(supervise);
-    if !inherited_children && std::process::id() != 1 {
-        // Those that shed both their tag and their session, and so belong to no instance.
-        tree::end_all(STRAY_PATIENCE, reap::own_descendants);
-        reap::reap(table, &mut None);
-    }
-    if !table.header.has_leftovers.load(SeqCst) {
-        lock.into_iter().for_each(Lock::release);
-    }
-    Ok(status)
-}
-
-struct Keeper {
+pub struct Keeper {
     table: &'static Table,
-    terminal: Terminal,
+    estate: Estate,
     supervisor: Option<Supervisor>,
     early_deaths: u32,
 }
 
+/// What the keeper knows beyond the table.
+#[derive(Serialize, Deserialize)]
+struct Estate {
+    pid: u32,
+    table_fd: i32,
+    terminal: Terminal,
+    /// As with `procman > >(tee log)`. Then not every child is procman's to end.
+    inherited_children: bool,
+    herald: Herald,
+}
+
+pub struct Parting {
+    pub status: u8,
+    pub left_nothing: bool,
+}
+
 impl Keeper {
-    fn keep(mut self, supervise: impl Fn(&'static Table, Inheritance) -> u8) -> u8 {
+    pub fn begin(lock: Option<Lock>) -> io::Result<Self> {
+        signals::block_and_reset()?;
+        nix::sys::prctl::set_child_subreaper(true)?;
+        let (table, table_fd) = Table::create(lock.as_ref().map_or_else(Family::random, Lock::family))?;
+        table.header.has_leftovers.store(lock.as_ref().is_some_and(Lock::was_abandoned), SeqCst);
+        lock.into_iter().for_each(Lock::hold_for_good);
+        descriptors::prepare(table)?;
+        let inherited_children = !reap::own_descendants().is_empty();
+        let estate = Estate {
+            pid: std::process::id(),
+            table_fd,
+            terminal: Terminal::now(),
+            inherited_children,
+            herald: Herald::default(),
+        };
+        Ok(Self { table, estate, supervisor: None, early_deaths: 0 })
+    }
+
+    /// `None` unless this process was a keeper before its `exec`. It comes with the options that it ran with.
+    pub fn resume<T: DeserializeOwned>() -> Option<io::Result<(Self, T)>> {
+        let (estate, options): (Estate, T) = serde_json::from_str(&std::env::var(RESUME_VARIABLE).ok()?).ok()?;
+        (estate.pid == std::process::id()).then(|| {
+            signals::block_and_reset()?;
+            let table = Table::inherit(estate.table_fd)?;
+            descriptors::set_surviving_exec(table, false)?;
+            table.header.upgrades.fetch_add(1, SeqCst);
+            // The word of any exit meanwhile went with the old signal settings.
+            reap::reap(table, &mut None);
+            Ok((Self { table, estate, supervisor: None, early_deaths: 0 }, options))
+        })
+    }
+
+    /// An upgrade goes on in `program`, with the same `options`.
+    pub fn run(
+        mut self,
+        program: &Path,
+        options: &impl Serialize,
+        supervise: impl Fn(&'static Table, Inheritance) -> u8,
+    ) -> Parting {
+        let (table, header) = (self.table, &self.table.header);
+        let status = loop {
+            if let Some(status) = self.keep(&supervise) {
+                break status;
+            }
+            // If this returns, the old program carries on.
+            let _ = self.exec(program, options);
+            let _ = descriptors::set_surviving_exec(table, false);
+        };
+        if !self.estate.inherited_children && std::process::id() != 1 {
+            // Those that shed both their tag and their session, and so belong to no instance.
+            tree::end_all(STRAY_PATIENCE, reap::own_descendants);
+            reap::reap(table, &mut None);
+        }
+        Parting { status, left_nothing: !header.has_leftovers.load(SeqCst) }
+    }
+
+    fn exec(&self, program: &Path, options: &impl Serialize) -> io::Result<()> {
+        let estate = serde_json::to_string(&(&self.estate, options))?;
+        descriptors::set_surviving_exec(self.table, true)?;
+        Err(reap::exec_with_own_arguments(program, RESUME_VARIABLE, &estate))
+    }
+
+    /// Returns procman's exit status, or `None` when the supervisor has made way for an upgrade.
+    fn keep(&mut self, supervise: &impl Fn(&'static Table, Inheritance) -> u8) -> Option<u8> {
         let (table, header) = (self.table, &self.table.header);
         let awaited = SigSet::from_iter(signals::HANDLED.into_iter().chain([Signal::SIGCHLD]));
-        let mut herald = Herald::default();
         let mut start_at = Instant::now();
         loop {
             if self.supervisor.is_none() && Instant::now() >= start_at {
                 self.supervisor = reap::start_supervisor(table, |inheritance| supervise(table, inheritance)).ok();
                 memory::unmap_idle_code();
                 if self.supervisor.is_none() {
-                    start_at = Instant::now() + self.pause_after(Duration::ZERO);
+                    start_at = Instant::now() + self.pause_after(true);
                 }
             }
             let timeout = self.supervisor.is_none().then(|| start_at.saturating_duration_since(Instant::now()));
             match signals::wait(&awaited, timeout) {
                 Some(Signal::SIGCHLD) => {
                     let Some(status) = reap::reap(table, &mut self.supervisor) else { continue };
-                    if let Some(code) = status.code().filter(|_| header.finished.load(SeqCst)) {
-                        return code as u8;
-                    }
                     header.crash_status.store(status.into_raw(), SeqCst);
-                    header.crashes.fetch_add(1, SeqCst);
-                    start_at = Instant::now() + self.pause_after(start_at.elapsed());
-                    if self.early_deaths > FREE_CRASHES && header.stop_requests.load(SeqCst) > 0 {
-                        return 1;
+                    if header.wants_upgrade.swap(false, SeqCst) {
+                        return None;
+                    }
+                    if let Some(code) = status.code().filter(|_| header.finished.load(SeqCst)) {
+                        return Some(code as u8);
+                    }
+                    start_at = Instant::now() + self.pause_after(is_early(status, start_at.elapsed()));
+                    if self.early_deaths > FREE_CRASHES * 2 && header.stop_requests.load(SeqCst) > 0 {
+                        return Some(1);
                     }
                 }
                 Some(signals::WAKE) => {
                     peek::run_errand(table);
-                    herald.pass_on(table);
+                    self.estate.herald.pass_on(table);
                 }
                 Some(signal) => self.pass_on(signal),
                 None => {}
@@ -86,8 +154,8 @@ impl Keeper {
         }
     }
 
-    fn pause_after(&mut self, run: Duration) -> Duration {
-        self.early_deaths = if run < GOOD_RUN { self.early_deaths + 1 } else { 0 };
+    fn pause_after(&mut self, is_early: bool) -> Duration {
+        self.early_deaths = if is_early { self.early_deaths + 1 } else { 0 };
         match self.early_deaths.checked_sub(FREE_CRASHES + 1) {
             Some(doublings) => (Duration::from_millis(10) * (1 << doublings.min(16))).min(MAX_PAUSE),
             None => Duration::ZERO,
@@ -99,7 +167,7 @@ impl Keeper {
         let header = &self.table.header;
         match signal {
             Signal::SIGINT => drop(header.stop_requests.fetch_add(1, SeqCst)),
-            Signal::SIGHUP if !self.terminal.is_lost() => header.reload_requested.store(true, SeqCst),
+            Signal::SIGHUP if !self.estate.terminal.is_lost() => header.reload_requested.store(true, SeqCst),
             Signal::SIGTERM | Signal::SIGQUIT | Signal::SIGHUP => drop(header.stop_requests.fetch_max(1, SeqCst)),
             _ => {}
         }
@@ -109,8 +177,12 @@ impl Keeper {
     }
 }
 
+fn is_early(status: ExitStatus, run: Duration) -> bool {
+    run < if status.signal() == Some(Signal::SIGKILL as i32) { GOOD_RUN_BEFORE_KILL } else { GOOD_RUN }
+}
+
 /// What standard output is connected to.
-#[derive(PartialEq, PartialOrd)]
+#[derive(PartialEq, PartialOrd, Serialize, Deserialize)]
 enum Terminal {
     None,
     Other,

@@ -28,6 +28,10 @@ pub struct Cli {
     #[arg(long, hide = true)]
     pub background: bool,
 
+    /// Say whether the records on standard input can be taken over. `upgrade` passes it.
+    #[arg(long, hide = true)]
+    pub can_take_over: bool,
+
     #[command(subcommand)]
     pub command: Option<Command>,
 }
@@ -109,6 +113,11 @@ pub enum Command {
     Pid,
     /// Stop every app and the supervisor
     Shutdown,
+    /// Switch to the procman that is now on disk, without restarting any app
+    ///
+    /// It runs the path that the supervisor was started by. A program that cannot run, or cannot read
+    /// this one's records, is refused before anything changes.
+    Upgrade,
 }
 
 #[derive(Args, Debug)]

@@ -26,10 +26,16 @@ use remote::{FileChoice, Purpose, Remote};
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
+    if let Some(outcome) = supervise::resume() {
+        return outcome.unwrap_or_else(Error::report);
+    }
     run(Cli::try_parse().unwrap_or_else(|error| with_better_tip(error).exit())).unwrap_or_else(Error::report)
 }
 
 fn run(cli: Cli) -> Result {
+    if cli.can_take_over {
+        return Ok(crate::supervisor::give_consent().into());
+    }
     let file = FileChoice::new(cli.config);
     let Some(command) = cli.command else { return supervise::file(&file.path, cli.background) };
     if !matches!(command, Command::Check(_)) {
@@ -66,6 +72,7 @@ fn run(cli: Cli) -> Result {
             println!("{}", read()?.keeper()?);
             Ok(ExitCode::SUCCESS)
         }
+        Command::Upgrade => change()?.upgrade(),
         Command::Shutdown => change()?.shut_down(),
     }
 }

@@ -93,6 +93,17 @@ impl Remote {
 
     /// Returns the last reply.
     pub fn ask(&self, request: &Request, progress: Progress) -> Result<Reply> {
+        let began = Instant::now();
+        loop {
+            match self.ask_once(request, progress) {
+                // The supervisor was being replaced.
+                Err(error) if error.is_hang_up() && request.only_reads() && began.elapsed() < Client::PATIENCE => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn ask_once(&self, request: &Request, progress: Progress) -> Result<Reply> {
         let mut client = self.connect(request)?;
         let display = Display::new(progress);
         loop {
@@ -164,6 +175,24 @@ impl Remote {
         self.outlast(self.ask(&Request::Shutdown, Progress::Shown))
     }
 
+    pub fn upgrade(&self) -> Result {
+        let upgrades = || match self.ask_quietly(&Request::Upgrades)? {
+            Reply::Upgrades { count, version } => Ok((count, version)),
+            _ => Err(Error::unexpected_reply()),
+        };
+        let (before, old) = upgrades()?;
+        // The supervisor may be gone before its answer is out.
+        self.ask(&Request::Upgrade, Progress::Shown)
+            .map(drop)
+            .or_else(|error| if error.is_hang_up() { Ok(()) } else { Err(error) })?;
+        let (after, new) = upgrades()?;
+        if after == before {
+            return Err(Error::failed("the new program could not be started, so the old one carries on"));
+        }
+        eprintln!("upgraded from procman {old} to {new}; no app was restarted");
+        Ok(ExitCode::SUCCESS)
+    }
+
     /// After a request that ends the supervisor, which may not get to say that it is done.
     pub fn outlast(&self, reply: Result<Reply>) -> Result {
         let began = Instant::now();
@@ -188,6 +217,7 @@ impl Remote {
                     if began.elapsed() > Client::PATIENCE {
                         return Err(self.explain(ClientError::Silent));
                     }
+                    self.place.ask_for_repair();
                     std::thread::sleep(Duration::from_millis(1));
                 }
                 result => return result.map_err(|error| self.explain(error)),

@@ -114,7 +114,7 @@ pub fn sketch(script: String, args: Vec<String>, options: ScriptOptions) -> Resu
 
 /// Returns false if another command was quicker.
 fn start_supervisor(remote: &Remote) -> Result<bool> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(super::supervise::own_program()?);
     command.arg("--background").arg("-c").arg(remote.config()).current_dir("/");
     // It may be relative.
     command.envs(

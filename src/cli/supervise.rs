@@ -3,11 +3,13 @@
 use super::args::RunArgs;
 use super::error::{Error, Result};
 use crate::config::{self, Sources};
+use crate::keeper::Keeper;
+use crate::os;
 use crate::store::{Home, Lock, LockError, Place, spelled_absolute};
 use crate::supervisor::{self, Options};
-use crate::{keeper, os};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 pub fn file(file: &Path, is_background: bool) -> Result {
     let config = spelled_absolute(file)?;
@@ -28,10 +30,24 @@ pub fn script(RunArgs { options, mut command }: RunArgs) -> Result {
     if let Some(doubt) = config::resolve(&sources, None)?.plan.apps.iter().find_map(|app| app.doubt()) {
         return Err(Error::failed(doubt));
     }
-    let place = Home::find()?.place_of(&config);
-    let outcome = keep(place.clone(), config, Some(sources), false);
-    let _ = std::fs::remove_dir_all(place.path());
-    outcome
+    keep(Home::find()?.place_of(&config), config, Some(sources), false)
+}
+
+/// After an upgrade.
+pub fn resume() -> Option<Result> {
+    Some(Keeper::resume()?.map_err(Error::from).map(|(keeper, options)| run(keeper, &options)))
+}
+
+fn run(keeper: Keeper, options: &Options) -> ExitCode {
+    let parting =
+        keeper.run(&options.program, options, |table, inheritance| supervisor::run(table, inheritance, options));
+    if parting.left_nothing {
+        options.place.mark_clean();
+    }
+    if options.sources.is_some() {
+        let _ = std::fs::remove_dir_all(options.place.path());
+    }
+    parting.status.into()
 }
 
 fn keep(place: Place, config: PathBuf, sources: Option<Sources>, is_background: bool) -> Result {
@@ -64,6 +80,11 @@ fn keep(place: Place, config: PathBuf, sources: Option<Sources>, is_background: 
         // For what cannot go through the log, such as a panic.
         nix::unistd::dup2_stderr(File::create(place.path().join("stderr"))?).map_err(std::io::Error::from)?;
     }
-    let options = Options { config, place, sources, is_background, has_place: lock.is_some() };
-    Ok(keeper::run(lock, |table, inheritance| supervisor::run(table, inheritance, &options))?.into())
+    let options = Options { config, place, sources, is_background, has_place: lock.is_some(), program: own_program()? };
+    Ok(run(Keeper::begin(lock)?, &options))
+}
+
+/// By the path that it was started with, so that an upgrade follows a symlink that has been repointed.
+pub fn own_program() -> std::io::Result<PathBuf> {
+    os::proc::executed_path().map_or_else(std::env::current_exe, |path| spelled_absolute(&path))
 }

@@ -7,7 +7,7 @@ mod server;
 
 pub use client::{Client, ClientError};
 pub use protocol::*;
-pub use server::{Answer, serve};
+pub use server::{Answer, Server, serve};
 
 use std::fs::File;
 use std::io;

@@ -41,6 +41,9 @@ pub enum Request {
         targets: Vec<String>,
     },
     Shutdown,
+    /// It is done when the new program has agreed. [`Self::Upgrades`] then shows when it has taken over.
+    Upgrade,
+    Upgrades,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +57,10 @@ pub enum Reply {
     /// Each as `NAME=value`.
     Variables(Vec<Vec<u8>>),
     Plan(Vec<Change>),
+    Upgrades {
+        count: u32,
+        version: String,
+    },
     /// With the app that an edit was about.
     Done(Option<String>),
     Failed(Vec<Trouble>),
@@ -72,6 +79,16 @@ pub struct Trouble {
     pub message: String,
     /// The last lines of the instance that it is about.
     pub output: Vec<String>,
+}
+
+impl Request {
+    /// Whether it can be asked again if no answer came.
+    pub fn only_reads(&self) -> bool {
+        matches!(
+            self,
+            Self::Status { .. } | Self::Definitions { .. } | Self::Variables { .. } | Self::Plan | Self::Upgrades
+        )
+    }
 }
 
 impl Reply {

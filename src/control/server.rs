@@ -30,8 +30,23 @@ impl Answer {
     }
 }
 
+/// It accepts clients until it is dropped.
+pub struct Server(Arc<UnixListener>);
+
+impl Server {
+    pub fn has_socket(folder: &Path) -> bool {
+        folder.join(super::SOCKET_NAME).exists()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = socket2::SockRef::from(&*self.0).shutdown(std::net::Shutdown::Both);
+    }
+}
+
 /// The caller holds the lock of `folder`, so any socket there is a dead one.
-pub fn serve<F>(folder: &Path, handle: F) -> io::Result<()>
+pub fn serve<F>(folder: &Path, handle: F) -> io::Result<Server>
 where
     F: Fn(Request, &mut Answer) -> io::Result<()> + Send + Sync + 'static,
 {
@@ -41,9 +56,13 @@ where
         fs::set_permissions(address, fs::Permissions::from_mode(0o600))?;
         Ok(listener)
     })?;
-    let handle = Arc::new(handle);
+    let (handle, listener) = (Arc::new(handle), Arc::new(listener));
+    let server = Server(listener.clone());
     let accept = move || {
         for stream in listener.incoming() {
+            if stream.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
+                return;
+            }
             let Ok(stream) = stream else {
                 // Out of descriptors: the client stays queued until there is one.
                 std::thread::sleep(Duration::from_millis(100));
@@ -55,7 +74,7 @@ where
             }
         }
     };
-    std::thread::Builder::new().name("control".into()).spawn(accept).map(drop)
+    std::thread::Builder::new().name("control".into()).spawn(accept).map(|_| server)
 }
 
 fn is_owner(stream: &UnixStream) -> bool {

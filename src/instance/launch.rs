@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Variables that speak of procman's own descriptors and parent, which would mislead an app.
-const NOT_INHERITED: [&str; 18] = [
+const NOT_INHERITED: [&str; 19] = [
     "NODE_CHANNEL_FD",
     "NODE_CHANNEL_SERIALIZATION_MODE",
     "NODE_UNIQUE_ID",
@@ -24,6 +24,7 @@ const NOT_INHERITED: [&str; 18] = [
     "LISTEN_PID",
     "LISTEN_PIDFDID",
     "NOTIFY_SOCKET",
+    "PROCMAN_RESUME",
     "WATCHDOG_PID",
     "WATCHDOG_USEC",
     "INVOCATION_ID",

@@ -64,15 +64,20 @@ pub(super) type Route = Arc<[Leg]>;
 pub struct Outlet {
     app: Box<str>,
     index: u32,
-    tint: usize,
+    number: u32,
     routes: Mutex<[Route; 2]>,
     lost_lines: AtomicU64,
     pub(super) open_pipes: AtomicU32,
 }
 
 impl Outlet {
-    pub(super) fn new(app: &str, index: u32, tint: usize, routes: [Route; 2]) -> Self {
-        Self { app: app.into(), index, tint, routes: Mutex::new(routes), lost_lines: 0.into(), open_pipes: 0.into() }
+    pub(super) fn new(app: &str, index: u32, number: u32, routes: [Route; 2]) -> Self {
+        Self { app: app.into(), index, number, routes: Mutex::new(routes), lost_lines: 0.into(), open_pipes: 0.into() }
+    }
+
+    /// The app's number and the instance's, for a supervisor that finds a pipe whose unit is over.
+    pub(super) fn address(&self) -> u64 {
+        u64::from(self.number) << 32 | u64::from(self.index)
     }
 
     pub(super) fn index(&self) -> u32 {
@@ -93,8 +98,13 @@ impl Outlet {
         for Leg { sink, format, is_coloured } in &*self.route(stream) {
             let text = &text[usize::from(ends_piece && *format == LogFormat::Time)..];
             if !text.is_empty() {
-                let origin =
-                    Origin { app: &self.app, index: self.index, stream, time, tint: is_coloured.then_some(self.tint) };
+                let origin = Origin {
+                    app: &self.app,
+                    index: self.index,
+                    stream,
+                    time,
+                    tint: is_coloured.then_some(self.number as usize * 3 + self.index as usize),
+                };
                 Formatter::new(*format, origin).run(text, buffer, |lines| self.lose(sink.write(writer, lines)));
             }
         }

@@ -7,15 +7,16 @@ use super::format::{Stream, colour_is_wanted};
 use super::outlet::{Defaults, Destination, Leg, Outlet, Route};
 use super::sink::{Job, Sink};
 use super::source::{Buffers, Flow, GATHER_TIME, Source};
-use crate::os::descriptors::{Kept, Role, output_pipe};
+use crate::os::descriptors::{Inheritance, Kept, Role, as_file, output_pipe};
 use crate::os::table::Table;
 use crate::plan::{App, LogFormat, Rotation};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -47,6 +48,10 @@ struct Pump {
     unfinished_jobs: AtomicUsize,
     finished_jobs: AtomicU64,
     is_closing: AtomicBool,
+    /// Reading has stopped for an upgrade.
+    is_freezing: AtomicBool,
+    /// From before an upgrade, by the descriptor of their pipes.
+    unfinished_lines: Mutex<HashMap<u32, Vec<u8>>>,
     colour: bool,
 }
 
@@ -71,7 +76,10 @@ impl Pipes {
 }
 
 impl Logs {
-    pub fn start(table: &'static Table, defaults: Defaults) -> io::Result<Self> {
+    pub fn start(table: &'static Table, defaults: Defaults, inheritance: &mut Inheritance) -> io::Result<Self> {
+        let read_line = |(pipe, file): (u32, Kept)| {
+            Some((pipe, std::fs::read(format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())).ok()?))
+        };
         let pump: &'static Pump = Box::leak(Box::new(Pump {
             table,
             defaults,
@@ -87,6 +95,10 @@ impl Logs {
             unfinished_jobs: 0.into(),
             finished_jobs: 0.into(),
             is_closing: false.into(),
+            is_freezing: false.into(),
+            unfinished_lines: Mutex::new(
+                inheritance.take_all(Role::Unfinished).into_iter().filter_map(read_line).collect(),
+            ),
             colour: colour_is_wanted(&io::stdout()),
         }));
         pump.epoll.add(&pump.timer, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, TIMER))?;
@@ -96,8 +108,7 @@ impl Logs {
     }
 
     pub fn outlet(&self, app: &App, index: u32, number: u32) -> Arc<Outlet> {
-        let tint = number as usize * 3 + index as usize;
-        Arc::new(Outlet::new(&app.name, index, tint, self.routes(app, index)))
+        Arc::new(Outlet::new(&app.name, index, number, self.routes(app, index)))
     }
 
     pub fn reroute(&self, outlet: &Outlet, app: &App) {
@@ -150,6 +161,7 @@ impl Logs {
             self.0.discard_ended_pipes(outlet);
         }
         for (stream, reader) in readers {
+            reader.set_detail(outlet.address());
             if let Err(error) = self.0.watch(Box::new(reader), stream, outlet.clone(), Some(capture.clone())) {
                 log::error!("cannot watch an app's output: {}", crate::os::describe(&error));
             }
@@ -173,6 +185,28 @@ impl Logs {
         for source in sources {
             pump.add_chore(source.outlet.route(source.stream)[0].sink.clone(), Job::Read(source));
         }
+        self.wait_for_jobs(patience);
+    }
+
+    /// For an upgrade: stops reading, finishes what was read, and leaves unfinished lines to the next supervisor.
+    pub fn freeze(&self, patience: Duration) {
+        self.0.is_freezing.store(true, SeqCst);
+        self.wait_for_jobs(patience);
+        for source in self.0.sources.lock().unwrap().values() {
+            let Some(line) = source.take_unfinished().filter(|line| !line.is_empty()) else { continue };
+            let Ok(file) = memfd_create(c"procman-line", MFdFlags::MFD_CLOEXEC) else { continue };
+            let _ = as_file(file.as_fd(), |mut file| file.write_all(&line));
+            std::mem::forget(Kept::new(self.0.table, file, Role::Unfinished, source.pipe.as_fd().as_raw_fd() as u32));
+        }
+    }
+
+    /// At a takeover, once every pipe is attached: their descriptors' numbers will be used again.
+    pub fn forget_unclaimed_lines(&self) {
+        *self.0.unfinished_lines.lock().unwrap() = HashMap::new();
+    }
+
+    fn wait_for_jobs(&self, patience: Duration) {
+        let pump = self.0;
         let mut progress = (pump.finished_jobs.load(SeqCst), Instant::now());
         while pump.unfinished_jobs.load(SeqCst) > 0 && progress.1.elapsed() < patience {
             std::thread::sleep(Duration::from_micros(100));
@@ -228,8 +262,13 @@ impl Pump {
     ) -> io::Result<()> {
         let token = self.next_token.fetch_add(1, SeqCst);
         let source = Arc::new(Source::new(token, pipe, stream, outlet, capture));
+        let unfinished = self.unfinished_lines.lock().unwrap().remove(&(source.pipe.as_fd().as_raw_fd() as u32));
+        let needs_timer = unfinished.map(|line| source.resume(line)).is_some();
         self.sources.lock().unwrap().insert(token, source.clone());
         let added = self.epoll.add(source.pipe.as_fd(), readable_once(token));
+        if needs_timer {
+            self.job_for(source.clone()).into_iter().for_each(|job| self.hand_over(job));
+        }
         Ok(added.inspect_err(|_| self.forget(&source))?)
     }
 
@@ -318,6 +357,9 @@ impl Pump {
 
     fn read(&self, source: Arc<Source>, sink: &Arc<Sink>, is_alone: bool, buffers: &mut Buffers) {
         source.is_queued.store(false, SeqCst);
+        if self.is_freezing.load(SeqCst) {
+            return;
+        }
         let (flow, due) = source.serve(buffers, self.is_closing.load(SeqCst));
         if let Some(due) = due {
             let mut timers = self.due.lock().unwrap();

@@ -99,6 +99,17 @@ impl Source {
         (flow, due.filter(|_| !self.has_timer.swap(true, SeqCst)))
     }
 
+    /// For an upgrade, once reading has stopped. It declines while a write is stuck.
+    pub fn take_unfinished(&self) -> Option<Vec<u8>> {
+        Some(std::mem::take(&mut self.state.try_lock().ok()?.unfinished))
+    }
+
+    /// Takes the line that [`Self::take_unfinished`] returned, before the first read.
+    pub fn resume(&self, unfinished: Vec<u8>) {
+        let state = &mut *self.state.lock().unwrap();
+        (state.unfinished_since, state.unfinished) = (Some(Instant::now()), unfinished);
+    }
+
     /// Counts what a finished run left in the pipe as lost. It declines while the pipe is being served.
     pub fn discard(&self) -> bool {
         let Some(mut state) = self.state.try_lock().ok().filter(|state| !state.has_ended) else { return false };

@@ -28,6 +28,10 @@ pub enum Role {
     LocalSocket = 9,
     DrainListener = 10,
     NotifySocket = 11,
+    Beacon = 12,
+    Lock = 13,
+    /// The start of a line that was read from the pipe whose descriptor is the owner.
+    Unfinished = 14,
 }
 
 /// A descriptor that stays open if the supervisor dies, for the next one to adopt.
@@ -85,6 +89,12 @@ impl Inheritance {
         Self(kept)
     }
 
+    /// With their owners.
+    pub fn take_all(&mut self, role: Role) -> Vec<(u32, Kept)> {
+        let chosen = self.0.extract_if(.., |label, _| *label as u8 == role as u8);
+        chosen.flat_map(|(label, all)| all.into_iter().map(move |kept| ((label >> 8) as u32, kept))).collect()
+    }
+
     pub fn take(&mut self, role: Role, owner: u32) -> Vec<Kept> {
         self.0.remove(&(u64::from(owner) << 8 | role as u64)).unwrap_or_default()
     }
@@ -107,6 +117,15 @@ pub fn prepare(table: &Table) -> io::Result<()> {
     let highest = raised.min(1 << 15) as RawFd - 1;
     if let Ok(fd) = fcntl(io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(highest)) {
         nix::unistd::close(fd)?;
+    }
+    Ok(())
+}
+
+/// For the keeper, around the `exec` of an upgrade.
+pub fn set_surviving_exec(table: &Table, survives: bool) -> io::Result<()> {
+    for fd in close_unkept(table)?.into_iter().filter(|&fd| fd > libc::STDERR_FILENO) {
+        // SAFETY: only a flag changes.
+        unsafe { libc::fcntl(fd, libc::F_SETFD, if survives { 0 } else { libc::FD_CLOEXEC }) };
     }
     Ok(())
 }

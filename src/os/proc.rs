@@ -66,3 +66,13 @@ pub(super) fn has_ended(stat: &Stat) -> bool {
 pub fn is_running(pid: u32) -> bool {
     stat(pid as i32).is_some_and(|stat| !has_ended(&stat))
 }
+
+/// The path that was passed to `exec`, with its symlinks.
+pub fn executed_path() -> Option<std::path::PathBuf> {
+    // SAFETY: the kernel put a terminated string there, which lasts as long as the process.
+    let path = unsafe {
+        let path = nix::libc::getauxval(nix::libc::AT_EXECFN) as *const nix::libc::c_char;
+        (!path.is_null()).then(|| std::ffi::CStr::from_ptr(path))?
+    };
+    path.to_str().ok().filter(|path| !path.starts_with("/proc/") && !path.starts_with("/dev/")).map(Into::into)
+}

@@ -98,3 +98,19 @@ fn peek_ended_child() -> Option<(i32, i32)> {
     };
     (pid != 0).then_some((pid, if code == libc::CLD_EXITED { status << 8 } else { status }))
 }
+
+/// Returns only if it fails. Unlike std's `exec`, it leaves signals blocked, so that none ends the keeper on the way.
+pub fn exec_with_own_arguments(program: &std::path::Path, variable: &str, value: &str) -> io::Error {
+    use std::ffi::CString;
+    use std::os::unix::ffi::OsStrExt;
+    let c_strings =
+        |all: Vec<Vec<u8>>| all.into_iter().filter_map(|bytes| CString::new(bytes).ok()).collect::<Vec<_>>();
+    let others = std::env::vars_os()
+        .filter(|(name, _)| name != variable)
+        .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
+    let env = c_strings(others.chain([format!("{variable}={value}").into()]).collect());
+    let arguments = c_strings(std::env::args_os().map(|argument| argument.as_bytes().into()).collect());
+    let program = CString::new(program.as_os_str().as_bytes()).unwrap_or_default();
+    let Err(errno) = nix::unistd::execve(&program, &arguments, &env);
+    errno.into()
+}

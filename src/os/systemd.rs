@@ -37,7 +37,7 @@ pub fn announce(table: &Table, milestone: Milestone) {
 }
 
 /// For the keeper: what it has passed on so far.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Herald {
     told: [u32; 3],
 }

@@ -8,7 +8,7 @@ use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
-use std::os::fd::{BorrowedFd, IntoRawFd};
+use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
@@ -45,7 +45,9 @@ pub struct Header {
     pub stop_requests: AtomicU32,
     /// The wait status of the last supervisor that died.
     pub crash_status: AtomicI32,
-    pub crashes: AtomicU32,
+    pub upgrades: AtomicU32,
+    /// The supervisor is ending to make way for another program.
+    pub wants_upgrade: AtomicBool,
     pub reload_requested: AtomicBool,
     /// An earlier keeper of this family died, and may have left processes behind.
     pub has_leftovers: AtomicBool,
@@ -97,20 +99,26 @@ pub enum Phase {
 }
 
 impl Table {
-    /// For the keeper, before it makes its first supervisor.
-    pub fn create(family: Family) -> io::Result<&'static Self> {
-        let size = NonZeroUsize::new(size_of::<Self>()).expect("the table has fields");
+    /// For the keeper, before it makes its first supervisor. It comes with the descriptor that holds it.
+    pub fn create(family: Family) -> io::Result<(&'static Self, RawFd)> {
         let file = File::from(memfd_create(c"procman-table", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len(size.get() as u64)?;
-        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        // SAFETY: the mapping is new, page-aligned, zeroed and never unmapped, and every field has
-        // interior mutability and is valid as zero.
-        let table: &Self = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, &file, 0)?.cast().as_ref() };
+        file.set_len(size_of::<Self>() as u64)?;
+        let fd = file.into_raw_fd();
+        let table = Self::inherit(fd)?;
         table.header.family.store(family.0, SeqCst);
         table.header.keeper.store(nix::unistd::getpid().as_raw(), SeqCst);
         let pidfd = super::tree::open_pidfd(table.keeper()).ok_or_else(io::Error::last_os_error)?;
         table.header.keeper_pidfd.store(pidfd.into_raw_fd(), SeqCst);
-        Ok(table)
+        Ok((table, fd))
+    }
+
+    /// `fd` came from [`Self::create`], perhaps before an upgrade.
+    pub fn inherit(fd: RawFd) -> io::Result<&'static Self> {
+        let size = NonZeroUsize::new(size_of::<Self>()).expect("the table has fields");
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: the keeper never closes the descriptor. The mapping is page-aligned and never
+        // unmapped, and every field has interior mutability and is valid as zero.
+        Ok(unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, BorrowedFd::borrow_raw(fd), 0)?.cast().as_ref() })
     }
 
     pub fn family(&self) -> Family {

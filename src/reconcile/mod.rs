@@ -100,6 +100,10 @@ impl Fleet {
         fleet
     }
 
+    pub fn counters(&self) -> Counters {
+        self.pending.counters
+    }
+
     pub fn services(&self) -> impl Iterator<Item = &Service> {
         self.services.values().map(Box::as_ref)
     }

@@ -4,16 +4,14 @@ use nix::unistd::{AccessFlags, User, access, geteuid};
 use std::env;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 
 pub struct Home(PathBuf);
 
 /// The folder of one configuration file.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Place(PathBuf);
 
 impl Home {
@@ -35,12 +33,12 @@ impl Home {
     pub fn place_of(&self, config: &Path) -> Place {
         let real = resolve(config);
         let own = Place(self.0.join(place_name(&real)));
-        if own.is_locked() {
+        if own.is_occupied() {
             return own;
         }
         let mut linked: Vec<Place> = self
             .places()
-            .chain(places_with_beacons().into_iter().filter(Place::is_locked))
+            .chain(super::beacon::lit_places())
             .filter(|place| place.config().is_some_and(|path| resolve(&path) == real))
             .collect();
         linked.sort_by_cached_key(|place| (place.is_locked(), *place == own));
@@ -53,6 +51,10 @@ impl Home {
 }
 
 impl Place {
+    pub(super) fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -68,14 +70,6 @@ impl Place {
 
     pub fn events(&self) -> PathBuf {
         self.0.join("events.jsonl")
-    }
-
-    /// A socket that only bears this folder's name, so that a command whose environment leads to
-    /// another home, as cron's may, still finds it.
-    pub(super) fn beacon(&self) -> io::Result<UnixDatagram> {
-        UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(
-            [beacon_prefix().as_bytes(), self.0.as_os_str().as_bytes()].concat(),
-        )?)
     }
 
     pub(super) fn lock_file(&self) -> PathBuf {
@@ -100,23 +94,6 @@ impl Place {
         std::os::unix::fs::symlink(config, &draft)?;
         fs::rename(draft, link)
     }
-}
-
-fn beacon_prefix() -> String {
-    format!("procman:{}:", geteuid())
-}
-
-/// Anyone can make a beacon, so only folders of this user's count.
-fn places_with_beacons() -> Vec<Place> {
-    let (sockets, marker) = (fs::read("/proc/net/unix").unwrap_or_default(), format!(" @{}", beacon_prefix()));
-    let sockets = String::from_utf8_lossy(&sockets);
-    let places = sockets.lines().filter_map(|line| Some(Place(line.split_once(&marker)?.1.into())));
-    places
-        .filter(|place| {
-            fs::symlink_metadata(&place.0)
-                .is_ok_and(|meta| meta.uid() == geteuid().as_raw() && meta.mode() & 0o077 == 0)
-        })
-        .collect()
 }
 
 /// Like `std::path::absolute`, but keeps the symlinks through which the shell reached this folder.

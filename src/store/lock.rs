@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 
 pub struct Lock {
     file: File,
-    _beacon: Option<std::os::unix::net::UnixDatagram>,
     family: Family,
     was_abandoned: bool,
 }
@@ -47,9 +46,7 @@ fn whole_file() -> libc::flock {
 
 impl Lock {
     pub fn acquire(place: &Place, config: &Path) -> Result<Self, LockError> {
-        place.create()?;
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(place.lock_file())?;
+        let file = open(place)?;
         let began = Instant::now();
         while let Err(errno) = fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file())) {
             if errno != Errno::EAGAIN {
@@ -64,10 +61,17 @@ impl Lock {
         // Keeping an abandoned family means that its leftovers are found even if this start dies too.
         let abandoned = place.holder().map(|holder| holder.family);
         let family = abandoned.unwrap_or_else(Family::random);
-        let holder = serde_json::to_string(&Holder { pid: std::process::id(), family }).map_err(io::Error::from)?;
-        file.write_all_at(format!("{holder:63}\n").as_bytes(), 0)?;
-        place.set_config(config)?;
-        Ok(Self { file, _beacon: place.beacon().ok(), family, was_abandoned: abandoned.is_some() })
+        sign(&file, place, config, &Holder { pid: std::process::id(), family })?;
+        Ok(Self { file, family, was_abandoned: abandoned.is_some() })
+    }
+
+    /// For a running procman whose lock file has been deleted.
+    pub fn renew(place: &Place, config: &Path, pid: u32, family: Family) -> io::Result<File> {
+        let file = open(place)?;
+        // Signed first, since whoever sees the lock goes on to read the rest.
+        sign(&file, place, config, &Holder { pid, family })?;
+        fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file()))?;
+        Ok(file)
     }
 
     pub fn family(&self) -> Family {
@@ -79,15 +83,32 @@ impl Lock {
         self.was_abandoned
     }
 
-    /// Says that nothing was left behind. Failing to say so costs the next start one search.
-    pub fn release(self) {
-        let _ = self.file.set_len(0);
+    /// It then lasts as long as the process, through any upgrade.
+    pub fn hold_for_good(self) {
+        std::mem::forget(self.file);
     }
+}
+
+fn open(place: &Place) -> io::Result<File> {
+    place.create()?;
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(place.lock_file())
+}
+
+fn sign(file: &File, place: &Place, config: &Path, holder: &Holder) -> io::Result<()> {
+    file.write_all_at(format!("{:63}\n", serde_json::to_string(holder)?).as_bytes(), 0)?;
+    place.set_config(config)
 }
 
 impl Place {
     fn holder(&self) -> Option<Holder> {
         serde_json::from_slice(&fs::read(self.lock_file()).ok()?).ok()
+    }
+
+    /// For the lock's holder: says that nothing was left behind. Failing to say so costs the next start one search.
+    pub fn mark_clean(&self) {
+        if self.holder().is_some_and(|holder| holder.pid == std::process::id()) {
+            let _ = File::create(self.lock_file());
+        }
     }
 
     pub fn is_locked(&self) -> bool {

@@ -1,5 +1,6 @@
 //! procman's home, its lock, and the records that let a supervisor take over.
 
+mod beacon;
 mod home;
 mod journal;
 mod lock;

@@ -13,6 +13,7 @@ use crate::report::{Event, Happening, Moment};
 use crate::store::pid_file;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
 /// A stop waits its turn this long, and then overtakes what it was waiting for.
@@ -42,6 +43,13 @@ impl Supervisor {
                 return caller.reply(self.definitions(&[target]).map(variables).map(Reply::Variables));
             }
             Request::Signal { signal, targets } => return caller.reply(self.signal(signal, &targets)),
+            // The next supervisor is to answer.
+            Request::Upgrades if self.is_upgrading => return,
+            Request::Upgrades => {
+                let (count, version) = (self.table.header.upgrades.load(SeqCst), env!("CARGO_PKG_VERSION").into());
+                return caller.reply(Ok(Reply::Upgrades { count, version }));
+            }
+            Request::Upgrade => return self.ask_successor(caller),
             Request::Shutdown => {
                 self.shut_down(None);
                 caller.send(Update::Taken);

@@ -1,5 +1,6 @@
 //! The instances' threads, and the reconciler's orders to them.
 
+use super::startup::give_up;
 use crate::instance::{self, Mailbox, Report, Start, Surroundings};
 use crate::logs::{Capture, Logs, Outlet, Stream};
 use crate::os::descriptors::{Inheritance, Role};
@@ -39,11 +40,7 @@ pub struct Member {
 
 impl Crew {
     /// Takes on each unit that the last supervisor left.
-    pub fn resume(
-        surroundings: &'static Surroundings,
-        fleet: &Fleet,
-        mut inheritance: Inheritance,
-    ) -> io::Result<Self> {
+    pub fn resume(surroundings: &'static Surroundings, fleet: &Fleet, mut inheritance: Inheritance) -> Self {
         let ports = Ports::new(surroundings.table, &surroundings.trees, &mut inheritance);
         let mut crew = Self {
             surroundings,
@@ -71,19 +68,27 @@ impl Crew {
                         pipes.into_iter().flatten(),
                         instance::line_listener(start),
                     ));
-                    crew.find_tenancy(unit.id)?;
+                    crew.find_tenancy(unit.id).unwrap_or_else(|error| give_up(surroundings.table, &error));
                 }
             }
         }
+        for (stream, role) in [(Stream::Stdout, Role::Stdout), (Stream::Stderr, Role::Stderr)] {
+            for (_, pipe) in inheritance.take_all(role) {
+                let (number, index) = ((pipe.detail() >> 32) as Number, pipe.detail() as u32);
+                let outlet = fleet.service(number).map(|service| crew.logs().outlet(service.app(), index, number));
+                outlet.map(|outlet| crew.logs().attach(&outlet, [(stream, pipe)].into_iter(), None));
+            }
+        }
+        crew.logs().forget_unclaimed_lines();
         crew.ports.adopt(&mut inheritance, |unit| instance::stage_of(&crew.waiting[&unit].life));
         // Those of probes and hooks, whose outcome nobody waits for any more.
         records.retain(|record| !record.owner().is_some_and(|owner| crew.members.contains_key(&owner)));
         if !records.is_empty() {
-            surroundings
+            let _ = surroundings
                 .pool
-                .run(move || records.into_iter().for_each(|record| instance::end_tree(surroundings, record)))?;
+                .run(move || records.into_iter().for_each(|record| instance::end_tree(surroundings, record)));
         }
-        Ok(crew)
+        crew
     }
 
     pub fn surroundings(&self) -> &'static Surroundings {

@@ -10,8 +10,13 @@ use crate::store::Journal;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, BufRead};
 use std::sync::Arc;
+
+/// Of all that is handed over: these entries, the shared table, the roles of descriptors and the
+/// keeper's estate. A release that changes any of them raises it, and still reads the older ones.
+const FORMAT: u32 = 1;
+pub const REFUSAL: &str = "it cannot read the records";
 
 /// What holds for the supervisor as a whole.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,10 +45,16 @@ impl Standing {
 
 #[derive(Serialize, Deserialize)]
 enum Entry<'a> {
+    Format(u32),
     Counters(Counters),
     Standing(Cow<'a, Standing>),
     Service(Cow<'a, Service>),
     Gone(Number),
+}
+
+fn everything<'a>(fleet: &'a Fleet, standing: &'a Standing) -> impl Iterator<Item = Entry<'a>> {
+    let head = [Entry::Format(FORMAT), Entry::Counters(fleet.counters()), Entry::Standing(Cow::Borrowed(standing))];
+    head.into_iter().chain(fleet.services().map(|service| Entry::Service(Cow::Borrowed(service))))
 }
 
 /// The standing is missing at a first start.
@@ -53,6 +64,7 @@ pub fn take_over(
 ) -> io::Result<(Journal, Fleet, Option<Standing>)> {
     let (mut counters, mut standing, mut services) = (Counters::default(), None, BTreeMap::new());
     let journal = Journal::take_over(table, inheritance, |entry: Entry<'static>| match entry {
+        Entry::Format(_) => {}
         Entry::Counters(latest) => counters = latest,
         Entry::Standing(latest) => standing = Some(latest.into_owned()),
         Entry::Service(service) => drop(services.insert(service.number(), service.into_owned())),
@@ -61,20 +73,36 @@ pub fn take_over(
     Ok((journal, Fleet::restore(services.into_values(), counters), standing))
 }
 
+/// For a program that is asked whether it can take over.
+pub fn try_reading(records: impl BufRead) -> Result<(), String> {
+    let mut entries = records.lines().map(|line| serde_json::from_str::<Entry>(&line.unwrap_or_default()));
+    match entries.next() {
+        Some(Ok(Entry::Format(FORMAT))) => entries.try_for_each(|entry| entry.map(drop).map_err(|_| REFUSAL.into())),
+        Some(Ok(Entry::Format(other))) => {
+            Err(format!("{REFUSAL}, which have format {other}; it knows format {FORMAT}"))
+        }
+        _ => Err(REFUSAL.into()),
+    }
+}
+
 impl Supervisor {
+    pub(super) fn all_records(&self) -> Vec<u8> {
+        let lines = everything(&self.fleet, &self.standing).map(|entry| serde_json::to_vec(&entry).unwrap_or_default());
+        lines.flat_map(|line| line.into_iter().chain([b'\n'])).collect()
+    }
+
     pub(super) fn write_down(&mut self, decisions: &Decisions) {
         let standing_changed = !std::mem::replace(&mut self.standing.is_written, true);
         if decisions.touched.is_empty() && !standing_changed {
             return;
         }
         let (fleet, standing) = (&self.fleet, || Entry::Standing(Cow::Borrowed(&self.standing)));
-        let counters = || [Entry::Counters(decisions.counters)].into_iter();
+        let counters = || [Entry::Counters(fleet.counters())].into_iter();
         let entry = |&number| {
             fleet.service(number).map_or(Entry::Gone(number), |service| Entry::Service(Cow::Borrowed(service)))
         };
         let changes = counters().chain(standing_changed.then(standing)).chain(decisions.touched.iter().map(entry));
-        let services = fleet.services().map(|service| Entry::Service(Cow::Borrowed(service)));
-        let result = self.journal.record(changes, || counters().chain([standing()]).chain(services));
+        let result = self.journal.record(changes, || everything(fleet, &self.standing));
         if let (Err(error), false) = (&result, self.journal_is_failing) {
             log::error!("cannot keep the records for a takeover: {}", crate::os::describe(error));
         }

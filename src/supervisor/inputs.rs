@@ -44,7 +44,11 @@ pub fn watch_signals(surroundings: &'static Surroundings, outbox: Sender<Message
     std::thread::Builder::new().name("signals".into()).spawn(watch).map(drop)
 }
 
-pub fn serve_clients(surroundings: &'static Surroundings, folder: &Path, outbox: Sender<Message>) -> io::Result<()> {
+pub fn serve_clients(
+    surroundings: &'static Surroundings,
+    folder: &Path,
+    outbox: Sender<Message>,
+) -> io::Result<control::Server> {
     let meter = Meter::new(&surroundings.trees);
     control::serve(folder, move |request, answer| relay(request, answer, &outbox, &meter))
 }

@@ -7,13 +7,16 @@ mod handover;
 mod hooks;
 mod inputs;
 mod own_log;
+mod premises;
 mod queue;
 mod routines;
 mod startup;
 mod status;
+mod upgrade;
 mod watching;
 
 pub use startup::{Options, run};
+pub use upgrade::give_consent;
 
 use crate::control::Request;
 use crate::instance::{self, Report};
@@ -47,6 +50,8 @@ enum Message {
     Wake,
     ReopenLogs,
     KeeperDied,
+    /// The program on disk has agreed to take over.
+    Upgrade(Caller),
     Tick(crate::trigger::schedule::Tick),
     Overweight(Box<routines::Overweight>),
     Request(Request, Caller),
@@ -74,6 +79,7 @@ struct Supervisor {
     journal: Journal,
     journal_is_failing: bool,
     is_stopping: bool,
+    is_upgrading: bool,
     name_laggards_at: Option<Moment>,
     /// The loader has run since code was last unmapped.
     has_loaded: bool,
@@ -85,7 +91,7 @@ impl Supervisor {
         self.heed_header();
         loop {
             self.act();
-            if self.is_stopping && self.fleet.is_down() {
+            if (self.is_stopping && self.fleet.is_down()) || (self.is_upgrading && !self.is_stopping) {
                 return;
             }
             let now = instance::now().moment;
@@ -124,6 +130,7 @@ impl Supervisor {
             Message::Report(report) => self.take_report(*report),
             Message::Tick(tick) => self.take_tick(tick),
             Message::Overweight(overweight) => self.take_overweight(*overweight),
+            Message::Upgrade(caller) => self.take_consent(caller),
             Message::Wake => self.heed_header(),
             Message::ReopenLogs => self.crew.logs().reopen(),
             Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),

@@ -5,7 +5,7 @@ use super::handover::{self, Standing};
 use super::own_log::OwnLog;
 use super::queue::Queue;
 use super::watching::Watching;
-use super::{Message, Supervisor, inputs, own_log};
+use super::{Message, Supervisor, inputs, own_log, premises};
 use crate::config::{self, Mode, Sources};
 use crate::instance::Surroundings;
 use crate::logs::{Defaults, Logs, Target, colour_is_wanted};
@@ -30,7 +30,7 @@ use std::time::Duration;
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 const HOOK_PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     pub config: PathBuf,
     pub place: Place,
@@ -39,6 +39,8 @@ pub struct Options {
     pub is_background: bool,
     /// As PID 1 with nowhere to write, it runs without its place.
     pub has_place: bool,
+    /// What an upgrade switches to.
+    pub program: PathBuf,
 }
 
 impl Options {
@@ -56,22 +58,30 @@ impl Options {
     }
 }
 
-/// Returns procman's exit status.
-pub fn run(table: &'static Table, inheritance: Inheritance, options: &Options) -> u8 {
-    let outcome = supervise(table, inheritance, options);
-    if let Err(error) = &outcome {
-        eprintln!("error: the supervisor cannot start: {}", os::describe(error));
-    }
-    // With apps running, a failure is left to the keeper, which tries again.
-    let has_children = table.records().iter().any(|record| record.owner().is_some());
-    table.header.finished.store(outcome.is_ok() || !has_children, SeqCst);
-    outcome.unwrap_or(1)
+/// Ends the process with nothing dropped, since that would close what the next supervisor needs.
+/// With apps running, the keeper tries again.
+pub(super) fn give_up(table: &Table, error: &io::Error) -> ! {
+    eprintln!("error: the supervisor cannot start: {}", os::describe(error));
+    table.header.finished.store(table.records().iter().all(|record| record.owner().is_none()), SeqCst);
+    std::process::exit(1)
 }
 
-fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Options) -> io::Result<u8> {
+/// Returns procman's exit status.
+pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Options) -> u8 {
+    // In any thread and any build, a panic must not unwind, for the same reason.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::abort()
+    }));
+    macro_rules! vital {
+        ($result:expr) => {
+            $result.unwrap_or_else(|error| give_up(table, &error))
+        };
+    }
     memory::use_one_arena();
-    let spawner = Spawner::new(table)?;
-    let (journal, mut fleet, standing) = handover::take_over(table, &mut inheritance)?;
+    let spawner = vital!(Spawner::new(table));
+    let (journal, mut fleet, standing) = vital!(handover::take_over(table, &mut inheritance));
     let mut first_load = None;
     let standing = match standing {
         Some(standing) => standing,
@@ -88,12 +98,14 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
             }
             Err(problems) => {
                 eprintln!("{}", problems.render(colour_is_wanted(&io::stderr())));
-                return Ok(1);
+                table.header.finished.store(true, SeqCst);
+                return 1;
             }
         },
     };
-    let logs = Logs::start(table, options.log_defaults(&standing.settings, table.keeper() == 1))?;
-    let own_log = OwnLog::start(logs, options.own_log(&standing.settings))?;
+    let logs =
+        vital!(Logs::start(table, options.log_defaults(&standing.settings, table.keeper() == 1), &mut inheritance));
+    let own_log = vital!(OwnLog::start(logs, options.own_log(&standing.settings)));
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let reports = outbox.clone();
     let report = Box::new(move |report| drop(reports.send(Message::Report(Box::new(report)))));
@@ -106,9 +118,9 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         preloads: Preloads::new(table, options.place.path()),
         report,
     }));
-    inputs::watch_signals(surroundings, outbox.clone())?;
+    vital!(inputs::watch_signals(surroundings, outbox.clone()));
     match options.has_place {
-        true => inputs::serve_clients(surroundings, options.place.path(), outbox.clone())?,
+        true => vital!(premises::open(surroundings, options, outbox.clone(), &mut inheritance)),
         false => log::warn!(
             "there is no folder to write to, so commands such as `procman status` cannot reach this supervisor"
         ),
@@ -117,11 +129,11 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         options: options.clone(),
         table,
         outbox,
-        crew: Crew::resume(surroundings, &fleet, inheritance)?,
+        crew: Crew::resume(surroundings, &fleet, inheritance),
         fleet,
         queue: Queue::default(),
         own_log,
-        history: History::start(if options.has_place { options.place.events() } else { "/dev/null".into() })?,
+        history: vital!(History::start(if options.has_place { options.place.events() } else { "/dev/null".into() })),
         hooks: Default::default(),
         routines: Default::default(),
         metrics: None,
@@ -132,6 +144,7 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         journal,
         journal_is_failing: false,
         is_stopping: false,
+        is_upgrading: false,
         name_laggards_at: None,
         has_loaded: true,
     };
@@ -145,13 +158,20 @@ fn supervise(table: &'static Table, mut inheritance: Inheritance, options: &Opti
         None => supervisor.tell(None, Happening::Takeover { cause: last_crash(table) }),
     }
     supervisor.supervise(&inbox);
+    if !supervisor.is_stopping {
+        supervisor.history.flush(FLUSH_PATIENCE);
+        logs.freeze(FLUSH_PATIENCE);
+        table.header.wants_upgrade.store(true, SeqCst);
+        std::process::exit(0);
+    }
     pid_file::remove(supervisor.standing.settings.pid_file.as_deref());
     supervisor.hooks.wait(if table.header.stop_requests.load(SeqCst) > 1 { Duration::ZERO } else { HOOK_PATIENCE });
     supervisor.history.flush(FLUSH_PATIENCE);
     logs.flush(FLUSH_PATIENCE);
     // The kernel frees it all faster.
     std::mem::forget(supervisor);
-    Ok(table.header.exit_status.load(SeqCst) as u8)
+    table.header.finished.store(true, SeqCst);
+    table.header.exit_status.load(SeqCst) as u8
 }
 
 fn end_leftovers(table: &Table, plan: &Plan) {
@@ -172,6 +192,7 @@ fn end_leftovers(table: &Table, plan: &Plan) {
 fn last_crash(table: &Table) -> String {
     let status = ExitStatus::from_raw(table.header.crash_status.load(SeqCst));
     match status.signal().and_then(Signal::from_number) {
+        None if status.success() => format!("procman {} is in charge, after an upgrade", env!("CARGO_PKG_VERSION")),
         Some(signal) => format!("the last one died of signal {signal}"),
         None => format!("the last one exited with code {}", status.code().unwrap_or_default()),
     }

@@ -19,5 +19,6 @@ mod stops;
 mod support;
 mod takeover;
 mod top;
+mod upgrade;
 mod users;
 mod watching;
