@@ -122,6 +122,7 @@ impl Keeper {
         let mut start_at = Instant::now();
         loop {
             if self.supervisor.is_none() && Instant::now() >= start_at {
+                memory::trim_heap();
                 self.supervisor = reap::start_supervisor(table, |inheritance| supervise(table, inheritance)).ok();
                 memory::unmap_idle_code();
                 if self.supervisor.is_none() {
@@ -167,7 +168,7 @@ impl Keeper {
         let header = &self.table.header;
         match signal {
             Signal::SIGINT => drop(header.stop_requests.fetch_add(1, SeqCst)),
-            Signal::SIGHUP if !self.estate.terminal.is_lost() => header.reload_requested.store(true, SeqCst),
+            Signal::SIGHUP if !self.estate.terminal.is_lost() => drop(header.reloads_asked.fetch_add(1, SeqCst)),
             Signal::SIGTERM | Signal::SIGQUIT | Signal::SIGHUP => drop(header.stop_requests.fetch_max(1, SeqCst)),
             _ => {}
         }

@@ -3,6 +3,8 @@
 pub mod cli;
 pub mod config;
 mod control;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod instance;
 mod keeper;
 mod logs;

@@ -70,3 +70,15 @@ pub fn load(path: &Path, mode: Mode) -> Result<Loaded, Problems> {
 pub fn resolve(sources: &Sources, only: Option<HashSet<String>>) -> Result<Loaded, Problems> {
     Loader::new(Mode::Run).reading_only(only).replay(sources)
 }
+
+/// Runs the pure parsers on `text`.
+#[cfg(fuzzing)]
+pub fn fuzz(text: &str) {
+    let lookup = |name: &str, _| Ok((name.len() % 2 == 0).then(|| "${value}".into()));
+    let _ = expand::expand(text, &lookup);
+    if let Ok(literal) = expand::expand(&expand::escape(text), &lookup) {
+        assert_eq!(literal, text);
+    }
+    let _ = (env_file::parse(text), shell::analyse(text, false), shell::assigned_values(text));
+    assert_eq!((mask::toml(text).len(), mask::env_file(text).len()), (text.len(), text.len()));
+}

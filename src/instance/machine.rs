@@ -88,7 +88,8 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
     if let Stop { reason } | Kill { reason } = &input {
         life.stop_reason.get_or_insert_with(|| reason.clone());
     }
-    let mut step = Step { app, now, dice, effects: Vec::new() };
+    // Too large for the allocator to keep for the calling thread, of which there may be thousands.
+    let mut step = Step { app, now, dice, effects: Vec::with_capacity(32) };
     let state = std::mem::replace(&mut life.state, Stopped(Rest::Asked));
     life.state = match (state, input) {
         (Backoff { until }, Timer) => step.launch(until),

@@ -42,6 +42,7 @@ struct Pump {
     due: Mutex<BTreeSet<(Instant, u64)>>,
     sources: Mutex<HashMap<u64, Arc<Source>>>,
     sinks: Mutex<HashMap<Target, Weak<Sink>>>,
+    last_terms: Mutex<Option<Arc<Terms>>>,
     next_token: AtomicU64,
     waiting_threads: AtomicUsize,
     /// Jobs that are queued or under way, and jobs ever done.
@@ -90,6 +91,7 @@ impl Logs {
             due: Mutex::default(),
             sources: Mutex::default(),
             sinks: Mutex::default(),
+            last_terms: Mutex::default(),
             next_token: (CHORE + 1).into(),
             waiting_threads: 0.into(),
             unfinished_jobs: 0.into(),
@@ -236,6 +238,11 @@ impl Pump {
 
     fn sink(&self, target: Target, terms: Arc<Terms>) -> Arc<Sink> {
         let mut sinks = self.sinks.lock().unwrap();
+        // Most apps have the same, and each copy would cost memory.
+        let terms = match &mut *self.last_terms.lock().unwrap() {
+            Some(last) if *last == terms => last.clone(),
+            last => last.insert(terms).clone(),
+        };
         if let Some(sink) = sinks.get(&target).and_then(Weak::upgrade) {
             sink.set_terms(terms);
             return sink;

@@ -37,7 +37,7 @@ pub fn trim_stack() {
     unsafe { discard(end - SPAN..end) };
 }
 
-/// Unmaps the pages of procman's own code and constants, which come back from the page cache as they
+/// Unmaps the pages of code and constants, which come back from the page cache as they
 /// are used. Most of what has run by the end of a load, such as the parsers, never runs again.
 pub fn unmap_idle_code() {
     unsafe extern "C" fn unmap(object: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> libc::c_int {
@@ -52,8 +52,7 @@ pub fn unmap_idle_code() {
                 discard(start.next_multiple_of(page_size())..start + segment.p_filesz as usize);
             }
         }
-        // The program comes first, and libraries are shared with other processes anyway.
-        1
+        0
     }
     // SAFETY: the callback has the signature that is asked for, and uses no data.
     unsafe { libc::dl_iterate_phdr(Some(unmap), std::ptr::null_mut()) };

@@ -48,7 +48,9 @@ pub struct Header {
     pub upgrades: AtomicU32,
     /// The supervisor is ending to make way for another program.
     pub wants_upgrade: AtomicBool,
-    pub reload_requested: AtomicBool,
+    /// How many times `HUP` has come, and how many of those have been answered.
+    pub reloads_asked: AtomicU32,
+    pub reloads_done: AtomicU32,
     /// An earlier keeper of this family died, and may have left processes behind.
     pub has_leftovers: AtomicBool,
     /// The supervisor is ending on purpose, so its exit status is procman's.

@@ -79,6 +79,8 @@ struct Supervisor {
     journal: Journal,
     journal_is_failing: bool,
     is_stopping: bool,
+    /// A `HUP` counts as answered only once its reload is written down, so a successor repeats it.
+    reloads_taken: u32,
     is_upgrading: bool,
     name_laggards_at: Option<Moment>,
     /// The loader has run since code was last unmapped.
@@ -147,19 +149,34 @@ impl Supervisor {
         let Some((number, index)) = self.crew.note(unit, &life, &happenings) else { return };
         self.fleet.observe(number, index, unit, life);
         let app = self.fleet.service(number).map(|service| service.name().to_owned());
+        // A launch that keeps failing in the same way is news once.
+        let mut is_stale = false;
         for (time, what, output) in happenings {
+            is_stale = match &what {
+                Happening::Crash { exit, .. } => {
+                    self.annals.get(&number).is_some_and(|annals| annals.repeats_launch_failure(exit))
+                }
+                Happening::Backoff { .. } => is_stale,
+                _ => false,
+            };
             if matches!(what, Happening::Crash { .. } | Happening::Exit { .. }) && !self.is_stopping {
                 self.annals.entry(number).or_default().note(index, &what, output.as_ref());
             }
-            self.announce(Event::new(time, app.clone(), Some(index), what), output);
+            if !is_stale {
+                self.announce(Event::new(time, app.clone(), Some(index), what), output);
+            }
         }
     }
 
     fn heed_header(&mut self) {
         let header = &self.table.header;
         match header.stop_requests.load(SeqCst) {
-            0 if header.reload_requested.swap(false, SeqCst) => self.take_request(Request::Reload, Caller::nobody()),
-            0 => {}
+            0 => {
+                let asked = header.reloads_asked.load(SeqCst);
+                if std::mem::replace(&mut self.reloads_taken, asked) != asked {
+                    self.take_request(Request::Reload, Caller::nobody());
+                }
+            }
             requests => {
                 self.shut_down(None);
                 if requests > 1 {
@@ -213,6 +230,9 @@ impl Supervisor {
             } else if !self.begin_commands(now) {
                 break;
             }
+        }
+        if !self.queue.is_reloading() {
+            self.table.header.reloads_done.store(self.reloads_taken, SeqCst);
         }
         let is_loaded = || {
             !self.queue.is_reloading()

@@ -144,6 +144,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         journal,
         journal_is_failing: false,
         is_stopping: false,
+        reloads_taken: table.header.reloads_done.load(SeqCst),
         is_upgrading: false,
         name_laggards_at: None,
         has_loaded: true,
