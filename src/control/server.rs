@@ -15,18 +15,18 @@ const MAX_CLIENTS: usize = 256;
 /// For a request to arrive, and for a client to take a reply.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 
-pub struct Answer(UnixStream);
+pub struct Answer(Arc<UnixStream>);
 
 impl Answer {
     /// It fails when the client has gone or stalled.
     pub fn send(&mut self, reply: &Reply) -> io::Result<()> {
         let mut line = serde_json::to_vec(reply)?;
         line.push(b'\n');
-        self.0.write_all(&line)
+        (&*self.0).write_all(&line)
     }
 
     pub fn check_connected(&mut self) -> io::Result<()> {
-        self.0.write(&[]).map(drop)
+        (&*self.0).write(&[]).map(drop)
     }
 }
 
@@ -69,8 +69,11 @@ where
                 continue;
             };
             if Arc::strong_count(&handle) <= MAX_CLIENTS && is_owner(&stream) {
-                let handle = handle.clone();
-                let _ = std::thread::Builder::new().name("client".into()).spawn(move || converse(stream, &*handle));
+                let (handle, stream) = (handle.clone(), Arc::new(stream));
+                let talk = move || converse(stream.clone(), &*handle);
+                // With no thread to be had, a command must still get through, to free some.
+                let _ =
+                    std::thread::Builder::new().name("client".into()).spawn(talk.clone()).map(drop).or_else(|_| talk());
             }
         }
     };
@@ -82,11 +85,11 @@ fn is_owner(stream: &UnixStream) -> bool {
         .is_ok_and(|peer| [0, nix::unistd::geteuid().as_raw()].contains(&peer.uid()))
 }
 
-fn converse(stream: UnixStream, handle: &impl Fn(Request, &mut Answer) -> io::Result<()>) -> io::Result<()> {
+fn converse(stream: Arc<UnixStream>, handle: &impl Fn(Request, &mut Answer) -> io::Result<()>) -> io::Result<()> {
     stream.set_read_timeout(Some(CLIENT_PATIENCE))?;
     stream.set_write_timeout(Some(CLIENT_PATIENCE))?;
     let mut line = Vec::new();
-    BufReader::new((&stream).take(MAX_REQUEST)).read_until(b'\n', &mut line)?;
+    BufReader::new((&*stream).take(MAX_REQUEST)).read_until(b'\n', &mut line)?;
     let mut answer = Answer(stream);
     match serde_json::from_slice(&line) {
         Ok(request) => handle(request, &mut answer),

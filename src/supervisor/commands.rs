@@ -159,11 +159,9 @@ impl Supervisor {
             self.queue.loading.extend(reloads);
         }
         self.queue.loading.push(command);
-        if let Err(error) = std::thread::Builder::new().name("loader".into()).spawn(load) {
-            self.take_reading(Err(EditError::Other(format!(
-                "there is no thread to read the file with: {}",
-                crate::os::describe(&error)
-            ))));
+        // With no thread to be had, a reload must still get through, to free some.
+        if std::thread::Builder::new().name("loader".into()).spawn(load.clone()).is_err() {
+            load();
         }
     }
 

@@ -50,7 +50,7 @@ fn running_out_of_processes() {
 fn running_out_of_disk() {
     let site = Site::new("[apps.a]\ncommand = 'while :; do seq 1000; sleep 0.01; done'\nstdout = 'disk/a.log'");
     let mount = "mkdir disk; mount -t tmpfs -o size=1m none disk; head -c 900000 /dev/zero > disk/ballast";
-    let command = format!("exec unshare --mount sh -c '{mount}; exec \"$0\"' \"$0\"");
+    let command = format!("exec unshare --mount sh -c '{mount}; exec \"$0\"' \"$1\"");
     let procman = Procman::spawn(&site, &mut site.foreground_after(&command));
     let pids = site.pids("a");
     wait_until("lines are lost", || site.instance("a").dropped_log_lines > 5000);

@@ -48,7 +48,7 @@ fn memory_threads_and_descriptors_stay_flat() {
             reloads + RELOADS * scale,
             bytes_written(&supervisor) + LOG_BYTES * scale * 11 / 10,
         );
-        site.run("start crash");
+        site.run("start crash noise");
         loop {
             let is_noisy = bytes_written(&supervisor) < goal.2;
             if reloads >= goal.1 && !is_noisy && restarts() >= goal.0 {
