@@ -85,7 +85,10 @@ fn a_frozen_instance_is_woken_to_take_its_stop_signal() {
     let (site, port) = web_site(&format!("health.tcp = true\nhealth.timeout = '300ms'\n{QUICK}"));
     let procman = site.start();
     let before = site.ready_pids("web", 1);
-    procman.main_of("web").signal(SIGSTOP);
+    let frozen = procman.main_of("web");
+    frozen.signal(SIGSTOP);
+    // Until then it could still accept the client, and take it to the grave.
+    wait_until("it has stopped", || frozen.fact("State").is_some_and(|state| state.starts_with('T')));
     let answered_by = http_served_by(port);
     assert_contains(&wait_for_exit(&site, "web", 0), "does not accept connections");
     assert_eq!(site.instance("web").last_exit.unwrap().signal.as_deref(), Some("TERM"));
