@@ -130,7 +130,7 @@ fn run(
     let Endpoint { host, port } = endpoint;
     let host = host.as_ref().map(|host| host.render(identity));
     let port = port.as_ref().map_or(identity.port, |port| port.render(identity).parse().ok());
-    let is_local = host.as_deref().is_none_or(|host| ["localhost", "127.0.0.1", "::1", "0.0.0.0"].contains(&host));
+    let is_local = host.as_deref().is_none_or(|host| host == "localhost" || host.parse().is_ok_and(is_own_address));
     let steered: Option<TcpStream> = tenant.filter(|_| is_local).and_then(|tenant| tenant.connect(port)).transpose()?;
     let is_steered = steered.is_some();
     let stream =
@@ -145,4 +145,9 @@ fn run(
         (None, Some(tenant)) => probe::is_accepted(stream, || tenant.load().1 == 0, deadline),
         (None, None) => Ok(()),
     }
+}
+
+/// Only an address of this machine can be bound.
+fn is_own_address(ip: std::net::IpAddr) -> bool {
+    ip.is_loopback() || std::net::UdpSocket::bind((ip, 0)).is_ok()
 }

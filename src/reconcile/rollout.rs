@@ -82,6 +82,8 @@ impl Service {
     }
 
     pub(super) fn judge_rollout(&mut self, now: Moment, wait: Option<&Wait>, decisions: &mut Decisions) {
+        // An app that has been stopped waits for nothing, and its release has not failed.
+        let wait = wait.filter(|_| self.is_wanted_at_all());
         let Some(rollout) = &mut self.rollout else { return };
         match wait.filter(|_| rollout.is_waiting()) {
             Some(wait) if wait.is_hopeless() => {

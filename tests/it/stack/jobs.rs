@@ -163,3 +163,17 @@ fn a_job_that_is_stopped_halfway_has_not_succeeded() {
     site.wait_for_detail("web", "waiting for migrate, which is stopped");
     assert_eq!(site.story(), "migrate");
 }
+
+#[test]
+fn stopping_an_app_whose_rollout_waits_is_no_failure_of_its_release() {
+    let site = migrated("");
+    let procman = start(&site);
+    site.write("migrate.held", "");
+    site.edit("V = 1", "V = 2");
+    procman.signal(SIGHUP);
+    site.wait_for_text("story", "migrate");
+    site.ok("stopall");
+    site.remove("migrate.held");
+    site.ok("start web");
+    assert!(site.story().ends_with("migrate +web2"), "{}", site.story());
+}
