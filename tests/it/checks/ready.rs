@@ -129,3 +129,11 @@ fn a_reload_changes_the_probe_of_a_waiting_instance() {
     site.ok("reload");
     assert_eq!(site.ready_pids("a", 1), pids);
 }
+
+#[test]
+fn a_probe_reaches_its_instance_by_any_address_of_this_machine() {
+    let (site, _) = web_site("env.HOST = '127.0.0.2'\nready.http = 'http://127.0.0.2:${PORT}/health'");
+    let _procman = site.start();
+    site.ready_pids("web", 1);
+    assert_eq!(site.read("probed.0"), "200 OK\n");
+}
