@@ -47,7 +47,7 @@ pub fn delete(remote: &Remote, targets: &[String]) -> Result {
 fn whole_app(Definition { app, index, .. }: Definition) -> Result<String> {
     match index {
         Some(index) => Err(Error::failed(format!(
-            "{0}.{index} is one instance; name the app, {0}, or use `procman stop`",
+            "{0}.{index} is one instance, and this takes a whole app: write `{0}`",
             app.name
         ))),
         None => Ok(app.name.clone()),

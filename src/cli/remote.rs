@@ -51,7 +51,7 @@ impl Remote {
         if file.is_named || own.config.exists() || own.is_running() {
             return Ok((vec![own], true));
         }
-        let running = Home::find()?.places().filter(Place::is_locked);
+        let running = Home::find()?.occupied_places();
         let mut all: Vec<Self> = running.filter_map(|place| Some(Self { config: place.config()?, place })).collect();
         all.sort_by(|a, b| a.config.cmp(&b.config));
         if all.is_empty() {
@@ -88,7 +88,10 @@ impl Remote {
     }
 
     pub fn keeper(&self) -> Result<u32> {
-        self.place.keeper().ok_or_else(|| self.absent())
+        let unseen = || {
+            Error::failed("the supervisor runs in another pid namespace, where its pid means another process than here")
+        };
+        self.place.keeper().ok_or_else(|| if self.is_running() { unseen() } else { self.absent() })
     }
 
     /// Returns the last reply.
@@ -171,7 +174,9 @@ impl Remote {
     }
 
     pub fn shut_down(&self) -> Result {
-        self.keeper()?;
+        if !self.is_running() {
+            return Err(self.absent());
+        }
         self.outlast(self.ask(&Request::Shutdown, Progress::Shown))
     }
 
@@ -226,8 +231,9 @@ impl Remote {
     }
 
     fn absent(&self) -> Error {
+        let history = if self.place.events().exists() { " `procman events` tells how the last one ended." } else { "" };
         Error::no_supervisor(format!(
-            "no supervisor is running for {}\n`procman start` starts one.",
+            "no supervisor is running for {}\n`procman start` starts one.{history}",
             self.config.display()
         ))
     }

@@ -3,7 +3,7 @@
 use super::Surroundings;
 use super::launch::{Extras, Recipe};
 use super::thread::termination;
-use crate::logs::Outlet;
+use crate::logs::{Capture, Outlet};
 use crate::os::describe;
 use crate::os::table::{Phase, Record};
 use crate::plan::{App, Template};
@@ -21,7 +21,7 @@ pub struct Errand<'a> {
     pub argv: &'a [Template],
     pub variables: Vec<Vec<u8>>,
     pub timeout: Duration,
-    /// Without one, its output is dropped.
+    /// Without one, only its last line is kept, to explain a failure.
     pub outlet: Option<Arc<Outlet>>,
 }
 
@@ -29,27 +29,33 @@ impl Errand<'_> {
     /// Blocks until its whole tree is gone. An error says how it failed.
     pub fn run(self, surroundings: &Surroundings) -> Result<(), String> {
         let record = surroundings.table.claim(OWNER, 0).ok_or("there are too many processes")?;
-        let outcome = self.launch(surroundings, record).and_then(|deadline| wait_for_main(record, deadline));
+        let deadline = Instant::now() + self.timeout.min(Duration::from_secs(1 << 30));
+        let outcome = self.launch(surroundings, record).map(|output| (wait_for_main(record, deadline), output));
         end_tree(surroundings, record);
-        outcome
+        let (outcome, output) = outcome?;
+        outcome.map_err(|why| {
+            output
+                .last_lines()
+                .pop()
+                .into_iter()
+                .fold(why, |why, line| format!("{why}, saying {:?}", String::from_iter(line.chars().take(200))))
+        })
     }
 
-    fn launch(self, Surroundings { spawner, logs, .. }: &Surroundings, record: &Record) -> Result<Instant, String> {
-        let Self { app, index, argv, variables, timeout, outlet } = self;
+    fn launch(
+        self,
+        Surroundings { spawner, logs, .. }: &Surroundings,
+        record: &Record,
+    ) -> Result<Arc<Capture>, String> {
+        let Self { app, index, argv, variables, outlet, .. } = self;
         app.launch.obstacle.clone().map_or(Ok(()), Err)?;
-        let owner = app.launch.account.as_ref().map(|account| account.uid);
-        let pipes = outlet.as_ref().map(|_| logs.pipes(OWNER, owner)).transpose().map_err(|error| describe(&error))?;
-        let null = spawner.null();
-        let descriptors = pipes.as_ref().map_or([null; 3], |pipes| [null, pipes.stdout(), pipes.stderr()]);
-        Recipe::for_errand(app, index, argv).spawn(
-            spawner,
-            record,
-            app,
-            &descriptors,
-            &Extras { variables, ..Extras::default() },
-        )?;
-        pipes.zip(outlet).map(|(pipes, outlet)| logs.attach(&outlet, pipes.into_readers(), None));
-        Ok(Instant::now() + timeout.min(Duration::from_secs(1 << 30)))
+        let pipes = logs
+            .pipes(OWNER, app.launch.account.as_ref().map(|account| account.uid))
+            .map_err(|error| describe(&error))?;
+        let (descriptors, extras) =
+            ([spawner.null(), pipes.stdout(), pipes.stderr()], Extras { variables, ..Extras::default() });
+        Recipe::for_errand(app, index, argv).spawn(spawner, record, app, &descriptors, &extras)?;
+        Ok(logs.attach(&outlet.unwrap_or_else(|| logs.nowhere()), pipes.into_readers(), None))
     }
 }
 

@@ -113,6 +113,16 @@ impl Logs {
         Arc::new(Outlet::new(&app.name, index, number, self.routes(app, index)))
     }
 
+    /// For output that belongs in no log, nor to any app.
+    pub fn nowhere(&self) -> Arc<Outlet> {
+        Arc::new(Outlet::new(
+            "",
+            0,
+            u32::MAX,
+            self.own_routes(Target::named("/dev/null"), Rotation { max_size: None, keep: 0 }),
+        ))
+    }
+
     pub fn reroute(&self, outlet: &Outlet, app: &App) {
         outlet.set_routes(self.routes(app, outlet.index()));
     }

@@ -184,13 +184,14 @@ impl Fleet {
 
     /// Replaces the instances that are wanted up, and if it `starts`, also those that are held.
     pub fn restart(&mut self, selection: Selection, app: Option<Arc<App>>, cause: &str, starts: bool) {
+        let was_stopped = self.service(selection.number).is_some_and(|service| !service.is_wanted_at_all());
         self.edit(selection.number, |service, decisions| {
             service.restart(selection.index, app, cause, decisions);
             if starts {
                 service.set_hold(selection.index, |_| None);
             }
         });
-        if starts {
+        if starts && was_stopped {
             self.start_dependencies(selection, false);
         }
     }

@@ -43,9 +43,20 @@ impl Fleet {
             return Ok(matching);
         }
         let likeness = |service: &&Service| (strsim::jaro_winkler(target, service.name()) * 100.0) as u32;
-        Err(match present().max_by_key(likeness).filter(|service| likeness(service) >= 70) {
-            Some(nearest) => format!("no app is called `{target}`; did you mean `{}`?", nearest.name()),
-            None => format!("no app is called `{target}`; `procman status` lists them"),
-        })
+        let is_slip = |service: &&Service| {
+            target.len().abs_diff(service.name().len()) <= 1 && strsim::damerau_levenshtein(target, service.name()) == 1
+        };
+        Err(
+            match present()
+                .find(is_slip)
+                .or_else(|| present().max_by_key(likeness).filter(|service| likeness(service) >= 70))
+            {
+                _ if target.parse::<u32>().is_ok() => {
+                    format!("no app has the number {target}; `procman status` lists them")
+                }
+                Some(nearest) => format!("no app is called `{target}`; did you mean `{}`?", nearest.name()),
+                None => format!("no app is called `{target}`; `procman status` lists them"),
+            },
+        )
     }
 }

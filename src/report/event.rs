@@ -59,6 +59,9 @@ pub enum Happening {
     Rollout {
         cause: String,
     },
+    Leftovers {
+        processes: u64,
+    },
     RolloutDone,
     RolledBack,
     RolloutFailed {
@@ -92,6 +95,7 @@ impl Happening {
                 | RolloutFailed { .. }
                 | ReloadFailed { .. }
                 | Takeover { .. }
+                | Leftovers { .. }
         )
     }
 }
@@ -115,6 +119,9 @@ impl fmt::Display for Happening {
             Self::Unkillable { pid } => write!(f, "cannot be killed: the tree of pid {pid} has outlived KILL"),
             Self::Rollout { cause } => write!(f, "is being {cause}"),
             Self::RolledBack => write!(f, "is rolled back"),
+            Self::Leftovers { processes } => {
+                write!(f, "the last procman was killed; ending {} that it left", super::count(*processes, "process"))
+            }
             Self::RolloutDone => write!(f, "is rolled out"),
             Self::RolloutFailed { cause } => write!(f, "rollout failed: {cause}"),
             Self::Reload { changes } if changes.is_empty() => write!(f, "reloaded: nothing changed"),

@@ -51,12 +51,19 @@ impl Place {
     }
 }
 
-/// Anyone can make a beacon, so only private folders of this user's count.
-pub(super) fn lit_places() -> impl Iterator<Item = Place> {
+/// Anyone can make a beacon, so these are only claims.
+pub(super) fn claimed_places() -> Vec<Place> {
     let (sockets, marker) = (std::fs::read("/proc/net/unix").unwrap_or_default(), format!(" @{}", prefix()));
-    let sockets = String::from_utf8_lossy(&sockets);
-    let places: Vec<Place> =
-        sockets.lines().filter_map(|line| Some(Place::at(line.split_once(&marker)?.1.into()))).collect();
+    String::from_utf8_lossy(&sockets)
+        .lines()
+        .filter_map(|line| Some(Place::at(line.split_once(&marker)?.1.into())))
+        .collect()
+}
+
+/// Those that are private folders of this user's, and in use.
+pub(super) fn lit_places() -> impl Iterator<Item = Place> {
     let is_own = |meta: std::fs::Metadata| meta.uid() == geteuid().as_raw() && meta.mode() & 0o077 == 0;
-    places.into_iter().filter(move |place| place.path().symlink_metadata().is_ok_and(is_own) && place.is_locked())
+    claimed_places()
+        .into_iter()
+        .filter(move |place| place.path().symlink_metadata().is_ok_and(is_own) && place.is_locked())
 }

@@ -45,7 +45,16 @@ impl Home {
         linked.pop().unwrap_or(own)
     }
 
-    pub fn places(&self) -> impl Iterator<Item = Place> + use<> {
+    /// Supervisors whose files have been deleted make them again first.
+    pub fn occupied_places(&self) -> impl Iterator<Item = Place> + use<> {
+        super::beacon::claimed_places()
+            .iter()
+            .filter(|place| place.0.parent() == Some(&self.0))
+            .for_each(|place| _ = place.is_occupied());
+        self.places().filter(Place::is_locked)
+    }
+
+    fn places(&self) -> impl Iterator<Item = Place> + use<> {
         fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| Place(entry.path()))
     }
 }

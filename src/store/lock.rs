@@ -34,7 +34,23 @@ impl From<io::Error> for LockError {
 #[derive(Serialize, Deserialize)]
 struct Holder {
     pid: u32,
+    /// The inode of the pid namespace in which `pid` is right.
+    namespace: u64,
     family: Family,
+}
+
+impl Holder {
+    fn new(pid: u32, family: Family) -> Self {
+        Self { pid, namespace: own_namespace(), family }
+    }
+
+    fn pid_here(self) -> Option<u32> {
+        (self.namespace == own_namespace()).then_some(self.pid)
+    }
+}
+
+fn own_namespace() -> u64 {
+    fs::metadata("/proc/self/ns/pid").map_or(0, |meta| std::os::unix::fs::MetadataExt::ino(&meta))
 }
 
 /// How long to wait for a supervisor that is stopping its apps because its keeper was killed.
@@ -52,16 +68,18 @@ impl Lock {
             if errno != Errno::EAGAIN {
                 return Err(LockError::Io(errno.into()));
             }
-            let holder = place.holder().map(|holder| holder.pid);
-            if holder.is_some_and(crate::os::proc::is_running) || began.elapsed() > ORPHAN_PATIENCE {
-                return Err(LockError::Held(holder));
+            let holder = place.holder().map(Holder::pid_here);
+            if holder.is_some_and(|pid| pid.is_none_or(crate::os::proc::is_running))
+                || began.elapsed() > ORPHAN_PATIENCE
+            {
+                return Err(LockError::Held(holder.flatten()));
             }
             std::thread::sleep(Duration::from_millis(10));
         }
         // Keeping an abandoned family means that its leftovers are found even if this start dies too.
         let abandoned = place.holder().map(|holder| holder.family);
         let family = abandoned.unwrap_or_else(Family::random);
-        sign(&file, place, config, &Holder { pid: std::process::id(), family })?;
+        sign(&file, place, config, &Holder::new(std::process::id(), family))?;
         Ok(Self { file, family, was_abandoned: abandoned.is_some() })
     }
 
@@ -69,7 +87,7 @@ impl Lock {
     pub fn renew(place: &Place, config: &Path, pid: u32, family: Family) -> io::Result<File> {
         let file = open(place)?;
         // Signed first, since whoever sees the lock goes on to read the rest.
-        sign(&file, place, config, &Holder { pid, family })?;
+        sign(&file, place, config, &Holder::new(pid, family))?;
         fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file()))?;
         Ok(file)
     }
@@ -95,7 +113,7 @@ fn open(place: &Place) -> io::Result<File> {
 }
 
 fn sign(file: &File, place: &Place, config: &Path, holder: &Holder) -> io::Result<()> {
-    file.write_all_at(format!("{:63}\n", serde_json::to_string(holder)?).as_bytes(), 0)?;
+    file.write_all_at(format!("{:127}\n", serde_json::to_string(holder)?).as_bytes(), 0)?;
     place.set_config(config)
 }
 
@@ -119,6 +137,6 @@ impl Place {
 
     /// The pid of the keeper that holds the lock. It needs no answer from the supervisor.
     pub fn keeper(&self) -> Option<u32> {
-        self.holder().filter(|_| self.is_locked()).map(|holder| holder.pid)
+        self.holder().filter(|_| self.is_locked())?.pid_here()
     }
 }

@@ -81,6 +81,8 @@ struct Supervisor {
     is_stopping: bool,
     /// A `HUP` counts as answered only once its reload is written down, so a successor repeats it.
     reloads_taken: u32,
+    /// Those who wait for an upgrade that has been agreed.
+    upgraders: Vec<Caller>,
     is_upgrading: bool,
     name_laggards_at: Option<Moment>,
     /// The loader has run since code was last unmapped.
@@ -93,6 +95,7 @@ impl Supervisor {
         self.heed_header();
         loop {
             self.act();
+            self.upgrade_when_idle();
             if (self.is_stopping && self.fleet.is_down()) || (self.is_upgrading && !self.is_stopping) {
                 return;
             }
@@ -132,7 +135,7 @@ impl Supervisor {
             Message::Report(report) => self.take_report(*report),
             Message::Tick(tick) => self.take_tick(tick),
             Message::Overweight(overweight) => self.take_overweight(*overweight),
-            Message::Upgrade(caller) => self.take_consent(caller),
+            Message::Upgrade(caller) => self.upgraders.push(caller),
             Message::Wake => self.heed_header(),
             Message::ReopenLogs => self.crew.logs().reopen(),
             Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),

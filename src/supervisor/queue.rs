@@ -103,6 +103,10 @@ impl Queue {
         self.waiting.iter().filter_map(Command::overtakes_at).min()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.loading.is_empty() && self.under_way.is_empty()
+    }
+
     pub fn is_reloading(&self) -> bool {
         self.waiting.iter().chain(&self.loading).any(|command| command.action == Action::Reload)
     }

@@ -17,7 +17,7 @@ use crate::os::table::Table;
 use crate::os::tree::{self, Trees};
 use crate::os::{self, memory};
 use crate::plan::{Plan, Settings, Signal};
-use crate::report::{Happening, count};
+use crate::report::Happening;
 use crate::store::{Place, pid_file};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -145,6 +145,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         journal_is_failing: false,
         is_stopping: false,
         reloads_taken: table.header.reloads_done.load(SeqCst),
+        upgraders: Vec::new(),
         is_upgrading: false,
         name_laggards_at: None,
         has_loaded: true,
@@ -154,7 +155,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         Some((plan, warnings)) => {
             own_log::problems(log::Level::Warn, &warnings);
             log::info!("supervising {}, pid {}", options.config.display(), table.keeper());
-            end_leftovers(table, &plan);
+            end_leftovers(&mut supervisor, &plan);
         }
         None => supervisor.tell(None, Happening::Takeover { cause: last_crash(table) }),
     }
@@ -175,13 +176,14 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
     table.header.exit_status.load(SeqCst) as u8
 }
 
-fn end_leftovers(table: &Table, plan: &Plan) {
+fn end_leftovers(supervisor: &mut Supervisor, plan: &Plan) {
+    let table = supervisor.table;
     if !table.header.has_leftovers.load(SeqCst) {
         return;
     }
     let leftovers = tree::family_members(table).len();
     if leftovers > 0 {
-        log::warn!("the last procman was killed; ending {} that it left", count(leftovers as u64, "process"));
+        supervisor.tell(None, Happening::Leftovers { processes: leftovers as u64 });
         let patience = plan.apps.iter().map(|app| app.stop.timeout).max().unwrap_or_default();
         for survivor in tree::end_all(patience, || tree::family_members(table)) {
             log::error!("pid {} cannot be killed", survivor.pid());

@@ -39,9 +39,18 @@ impl Supervisor {
         let _ = self.crew.surroundings().pool.run(ask);
     }
 
-    pub(super) fn take_consent(&mut self, caller: Caller) {
-        self.is_upgrading = !self.is_stopping;
-        caller.reply(if self.is_upgrading { Ok(Reply::Done(None)) } else { Err("procman is shutting down".into()) });
+    /// Commands that are under way would lose their outcome, so they finish first.
+    pub(super) fn upgrade_when_idle(&mut self) {
+        if self.is_stopping || self.queue.is_empty() {
+            for caller in self.upgraders.drain(..) {
+                self.is_upgrading = !self.is_stopping;
+                caller.reply(if self.is_upgrading {
+                    Ok(Reply::Done(None))
+                } else {
+                    Err("procman is shutting down".into())
+                });
+            }
+        }
     }
 }
 

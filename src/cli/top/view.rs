@@ -83,10 +83,13 @@ fn summary(board: &Board) -> Line<'static> {
 
 /// Only the rows in sight are built, so that thousands cost no more than a screenful.
 fn table(board: &Board, now: Timestamp, width: u16) -> Table<'static> {
+    let name_width = board.rows.iter().map(|row| row.name.len()).fold(4, usize::max).min(usize::from(width / 3)) + 1;
+    let fixed_widths = [name_width as u16, 8, 7, 4, 9, 7, 8];
+    let detail_width = width.saturating_sub(fixed_widths.iter().map(|width| width + 1).sum()).into();
     let in_sight = board.listed.iter().enumerate().skip(board.first_in_sight).take(board.page);
     let rows = in_sight.map(|(place, &row)| {
         let style = if place == board.selection { Style::new().reversed() } else { Style::new() };
-        widgets::Row::new(cells(&board.rows[row], now)).style(style)
+        widgets::Row::new(cells(&board.rows[row], now, detail_width)).style(style)
     });
     let heading = |text: &str, sort| Line::from(format!("{}{text}", if board.sort == sort { "▾" } else { "" }));
     let headings = [
@@ -99,13 +102,17 @@ fn table(board: &Board, now: Timestamp, width: u16) -> Table<'static> {
         heading("MEMORY", Sort::Memory).right_aligned(),
         " DETAIL".into(),
     ];
-    let name_width = board.rows.iter().map(|row| row.name.len()).fold(4, usize::max).min(usize::from(width / 3)) + 1;
-    let widths = [name_width as u16, 8, 7, 4, 9, 7, 8].map(Length).into_iter().chain([Fill(1)]);
+    let widths = fixed_widths.map(Length).into_iter().chain([Fill(1)]);
     let style = if board.absence.is_some() { Style::new().dim() } else { Style::new() };
     Table::new(rows, widths).header(widgets::Row::new(headings).bold()).style(style)
 }
 
-fn cells(Row { name, instance, cpu, .. }: &Row, now: Timestamp) -> [Line<'static>; 8] {
+fn cells(Row { name, instance, cpu, .. }: &Row, now: Timestamp, detail_width: usize) -> [Line<'static>; 8] {
+    let mut detail = format!(" {}", plain(instance.detail.as_deref().unwrap_or_default().as_bytes()));
+    // Cut without a sign, "next try in 12s" would read as 1.
+    if detail.chars().count() > detail_width {
+        detail = detail.chars().take(detail_width.saturating_sub(1)).chain(['…']).collect();
+    }
     let figure = |text: Option<String>| Line::from(text.unwrap_or("-".into())).right_aligned();
     [
         name.clone().into(),
@@ -115,7 +122,7 @@ fn cells(Row { name, instance, cpu, .. }: &Row, now: Timestamp) -> [Line<'static
         figure(Some(instance.restarts.to_string())),
         figure(instance.cpu_percent.map(|_| percent(cpu[0]))),
         figure(instance.memory_bytes.map(size)),
-        format!(" {}", plain(instance.detail.as_deref().unwrap_or_default().as_bytes())).into(),
+        detail.into(),
     ]
 }
 

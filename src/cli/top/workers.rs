@@ -129,7 +129,10 @@ fn scale(remote: &Remote, app: &String, step: i32) -> Result<String> {
     let _turn = TURN.lock();
     let definitions = remote.definitions(slice::from_ref(app))?;
     let wanted = definitions.first().and_then(|definition| definition.app.instances.checked_add_signed(step));
-    let wanted = wanted.ok_or_else(|| Error::failed(format!("{app} has no instances")))?;
+    // One stray key must not write an outage into the file.
+    let wanted = wanted
+        .filter(|&wanted| wanted > 0)
+        .ok_or_else(|| Error::failed(format!("{app} can go no lower here; `s` stops it")))?;
     edit::scale(remote, app, Instances::Count(wanted), Progress::Quiet)?;
     Ok(format!("scaled {app} to {}", count(wanted.into(), "instance")))
 }

@@ -52,6 +52,11 @@ pub fn edit(path: &Path, edit: &Edit) -> Result<Edited, EditError> {
             if let Some(name) = apps.iter().find(|&name| before.plan.apps.iter().all(|app| app.name != *name)) {
                 return Err(gone(name));
             }
+            let staying = before.plan.apps.iter().filter(|app| !apps.contains(&app.name));
+            let mut needs = staying.flat_map(|app| app.depends_on.iter().map(move |needed| (&app.name, needed)));
+            if let Some((app, needed)) = needs.find(|(_, needed)| apps.contains(needed)) {
+                return Err(EditError::Other(format!("nothing is deleted, because `{app}` depends on `{needed}`")));
+            }
             sources.files.iter_mut().for_each(|source| rewrite(source, |text| text::remove(text, apps)));
             None
         }

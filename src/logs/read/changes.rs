@@ -32,7 +32,7 @@ impl Changes {
             let mut step = path.as_path();
             while let (Some(folder), Some(name)) = (step.parent(), step.components().next_back()) {
                 // An open log keeps a deleted folder's own watch silent, so its return is seen from above.
-                let above = folder.parent().zip(folder.file_name());
+                let above = folder.ancestors().filter_map(|folder| folder.parent().zip(folder.file_name()));
                 let watch = self.inotify.watches().add(folder, mask);
                 match watch {
                     Err(error) if error.kind() == ErrorKind::StorageFull => return Err(explain(error)),
@@ -44,9 +44,8 @@ impl Changes {
                     Ok(watch) => {
                         self.concerned.entry((watch, name.as_os_str().into())).or_default().push(number);
                         let arrivals = WatchMask::CREATE | WatchMask::MOVED_TO | WatchMask::MASK_ADD;
-                        if let Some((parent, name)) = above
-                            && let Ok(watch) = self.inotify.watches().add(parent, arrivals)
-                        {
+                        for (parent, name) in above {
+                            let Ok(watch) = self.inotify.watches().add(parent, arrivals) else { continue };
                             self.concerned.entry((watch, name.into())).or_default().push(number);
                         }
                         break;

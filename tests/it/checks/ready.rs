@@ -137,3 +137,10 @@ fn a_probe_reaches_its_instance_by_any_address_of_this_machine() {
     site.ready_pids("web", 1);
     assert_eq!(site.read("probed.0"), "200 OK\n");
 }
+
+#[test]
+fn a_failing_command_is_explained_by_its_last_line() {
+    let site = Site::new("[apps.a]\ncommand = 'sleep 600'\nready.command = 'echo no database >&2; exit 4'");
+    let _procman = site.start();
+    wait_for_detail(&site, "a", "exited with code 4, saying \"no database\"");
+}

@@ -22,7 +22,7 @@ fn each_kind_of_target_names_what_it_should() {
     assert_eq!(named("all"), "api-a.0 api-b.0 web.0 web.1");
     site.ok("delete 0");
     assert_eq!(named("1"), "api-b.0");
-    assert_contains(&site.fails("status 0"), "no app is called `0`");
+    assert_contains(&site.fails("status 0"), "no app has the number 0");
 }
 
 #[test]

@@ -124,3 +124,40 @@ fn a_deleted_home_is_made_again_when_a_command_comes_looking() {
     }
     site.wait_for_log("was deleted, and has been made again");
 }
+
+#[test]
+fn an_upgrade_waits_for_a_command_that_is_under_way() {
+    let site = Site::new("[apps.a]\ncommand = 'sleep 600'\nrollout_soak = '100ms'");
+    let _procman = site.start();
+    site.pids("a");
+    std::thread::scope(|scope| {
+        scope.spawn(|| site.ok("restart a"));
+        site.wait_for_log("is being restarted");
+        site.ok("upgrade");
+    });
+}
+
+#[test]
+fn a_follower_finds_its_log_again_after_the_home_is_deleted() {
+    let site = Site::new("[apps.a]\ncommand = 'while :; do cat word; sleep 0.05; done'");
+    site.write("word", "before\n");
+    let _procman = site.start();
+    let mut follow = site.program(env!("CARGO_BIN_EXE_procman"));
+    let _follower =
+        Procman::unchecked(&site, follow.args(["logs", "-f"]).stdout(fs::File::create(site.path("seen")).unwrap()));
+    site.wait_for_text("seen", "before");
+    wait_until("it is deleted", || fs::remove_dir_all(site.path("home")).is_ok());
+    site.write("word", "after\n");
+    site.wait_for_text("seen", "after");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_pid_from_another_namespace_is_not_printed() {
+    let site = Site::new("[apps.a]\ncommand = 'sleep 600'");
+    let _procman =
+        Procman::spawn(&site, &mut site.foreground_after("exec unshare -pf --mount-proc --kill-child \"$@\""));
+    assert_contains(&site.fails("pid"), "another pid namespace");
+    site.ok("upgrade");
+    site.ok("shutdown");
+}

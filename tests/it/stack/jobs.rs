@@ -177,3 +177,14 @@ fn stopping_an_app_whose_rollout_waits_is_no_failure_of_its_release() {
     site.ok("start web");
     assert!(site.story().ends_with("migrate +web2"), "{}", site.story());
 }
+
+#[test]
+fn a_dependency_is_neither_deleted_nor_started_behind_the_users_back() {
+    let site = site_of(&[server("web", "depends_on = 'db'"), server("db", "")]);
+    let _procman = site.start();
+    site.ready_pids("web", 1);
+    assert_contains(&site.fails("delete db"), "nothing is deleted, because `web` depends on `db`");
+    site.ok("stop db");
+    assert_contains(&site.fails("restart web"), "waiting for db, which is stopped");
+    assert_eq!(site.instance("db").state, "stopped");
+}
