@@ -49,13 +49,25 @@ pub fn unmap_idle_code() {
                 segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W == 0)
             {
                 let start = ((*object).dlpi_addr + segment.p_vaddr) as usize;
-                discard(start.next_multiple_of(page_size())..start + segment.p_filesz as usize);
+                let pages = start.next_multiple_of(page_size())..start + segment.p_filesz as usize;
+                split_into_stripes(&pages);
+                discard(pages);
             }
         }
         0
     }
     // SAFETY: the callback has the signature that is asked for, and uses no data.
     unsafe { libc::dl_iterate_phdr(Some(unmap), std::ptr::null_mut()) };
+}
+
+/// One fault can map a whole folio of the page cache, a megabyte or more, but never past the end of a
+/// mapping. A flag that means nothing for a file's pages, on every second stripe, makes many mappings of one.
+fn split_into_stripes(pages: &std::ops::Range<usize>) {
+    const STRIPE: usize = 64 << 10;
+    for start in (pages.start + STRIPE..pages.end.saturating_sub(STRIPE)).step_by(2 * STRIPE) {
+        // SAFETY: it changes only what a core dump holds.
+        unsafe { libc::madvise(start as *mut libc::c_void, STRIPE, libc::MADV_DONTDUMP) };
+    }
 }
 
 fn page_size() -> usize {
