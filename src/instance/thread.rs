@@ -21,7 +21,7 @@ use nix::libc;
 use std::collections::HashSet;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 /// What every instance's thread uses.
@@ -71,6 +71,16 @@ pub fn spawn(surroundings: &'static Surroundings, start: Start) -> io::Result<()
     std::thread::Builder::new().name(name).stack_size(memory::SMALL_STACK).spawn(move || instance.run()).map(drop)
 }
 
+/// A thousand threads that wait to launch, each with its buffers, would leave the heap full of holes.
+fn in_turn<T>(work: impl FnOnce() -> T) {
+    static BUSY: Mutex<usize> = Mutex::new(0);
+    static FREED: Condvar = Condvar::new();
+    *FREED.wait_while(BUSY.lock().unwrap(), |busy| *busy >= crate::os::spawn::LANES).unwrap() += 1;
+    work();
+    *BUSY.lock().unwrap() -= 1;
+    FREED.notify_one();
+}
+
 pub fn stage_of(life: &Life) -> Stage {
     match (&life.stop_reason, life.ready_at()) {
         (Some(_), _) => Stage::Draining,
@@ -96,6 +106,9 @@ impl Instance {
     fn run(mut self: Box<Self>) {
         let record = self.start.record;
         self.catch_up();
+        if self.start.life.launches == 0 {
+            in_turn(|| self.work());
+        }
         loop {
             let rings = record.bell.rings();
             let timeout = self.work();

@@ -22,7 +22,8 @@ use std::sync::{Condvar, Mutex};
 
 /// The most descriptors that a child can be given, and one for the listener of its filter to return by.
 const LANE_WIDTH: usize = 6;
-const LANES: usize = 8;
+/// How many children can be in the making at once.
+pub const LANES: usize = 8;
 const CHILD_STACK: usize = 64 << 10;
 
 pub struct Program<'a> {
