@@ -13,7 +13,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const STAND_IN_INTERVAL: Duration = Duration::from_millis(20);
@@ -70,8 +71,20 @@ pub fn serve_metrics(
         .ok()
 }
 
+/// Each client whose request changes something holds a copy until it has its answer.
+static OWED_ANSWERS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
+/// Before the supervisor ends: an outcome that is decided may not have been sent yet.
+pub fn finish_answers() {
+    let began = Instant::now();
+    while Arc::strong_count(&OWED_ANSWERS) > 1 && began.elapsed() < HEARTBEAT {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+}
+
 /// Runs on the client's thread, with all that is slow.
 fn relay(request: Request, answer: &mut Answer, outbox: &Sender<Message>, meter: &Meter) -> io::Result<()> {
+    let _owed = (!request.only_reads()).then(|| OWED_ANSWERS.clone());
     let (caller, updates) = Caller::new();
     let _ = outbox.send(Message::Request(request, caller));
     let mut is_taken = false;

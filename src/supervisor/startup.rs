@@ -160,6 +160,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         None => supervisor.tell(None, Happening::Takeover { cause: last_crash(table) }),
     }
     supervisor.supervise(&inbox);
+    inputs::finish_answers();
     if !supervisor.is_stopping {
         supervisor.history.flush(FLUSH_PATIENCE);
         logs.freeze(FLUSH_PATIENCE);
