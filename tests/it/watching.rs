@@ -234,7 +234,7 @@ fn running_out_of_watches_is_said_once_and_the_app_runs_on() {
     let site = watching("watch = true\n[apps.other]\ncommand = 'sleep 600'\nwatch = 'src'");
     (0..20).for_each(|number| site.write(&format!("src/{number}/a"), ""));
     let limited = "echo 5 > /proc/sys/user/max_inotify_watches && exec \"$0\" -c apps.toml";
-    let prelude = format!("exec unshare --user --map-root-user sh -c '{limited}' \"$0\"");
+    let prelude = format!("exec unshare --user --map-root-user sh -c '{limited}' \"$1\"");
     let _procman = Procman::spawn(&site, &mut site.foreground_after(&prelude));
     site.wait_for_log("fs.inotify.max_user_watches");
     assert_eq!(site.wait_for_state("web", "running").restarts, 0);
