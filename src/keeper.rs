@@ -2,7 +2,8 @@
 //! and does nothing else, so that there is little in it to fail. It never prints: that could block.
 
 use crate::os::descriptors::{self, Inheritance};
-use crate::os::reap::{self, RESUME_VARIABLE, Supervisor};
+use crate::os::reap::{self, Reaper};
+use crate::os::succession::{self, RESUME_VARIABLE, Supervisor};
 use crate::os::systemd::Herald;
 use crate::os::table::{Family, Table};
 use crate::os::{memory, peek, signals, tree};
@@ -77,7 +78,7 @@ impl Keeper {
             descriptors::set_surviving_exec(table, false)?;
             table.header.upgrades.fetch_add(1, SeqCst);
             // The word of any exit meanwhile went with the old signal settings.
-            reap::reap(table, &mut None);
+            reap::reap_all(table);
             Ok((Self { table, estate, supervisor: None, early_deaths: 0 }, options))
         })
     }
@@ -101,7 +102,7 @@ impl Keeper {
         if !self.estate.inherited_children && std::process::id() != 1 {
             // Those that shed both their tag and their session, and so belong to no instance.
             tree::end_all(STRAY_PATIENCE, reap::own_descendants);
-            reap::reap(table, &mut None);
+            reap::reap_all(table);
         }
         Parting { status, left_nothing: !header.has_leftovers.load(SeqCst) }
     }
@@ -109,27 +110,27 @@ impl Keeper {
     fn exec(&self, program: &Path, options: &impl Serialize) -> io::Result<()> {
         let estate = serde_json::to_string(&(&self.estate, options))?;
         descriptors::set_surviving_exec(self.table, true)?;
-        Err(reap::exec_with_own_arguments(program, &estate))
+        Err(succession::exec_with_own_arguments(program, &estate))
     }
 
     /// Returns procman's exit status, or `None` when the supervisor has made way for an upgrade.
     fn keep(&mut self, supervise: &impl Fn(&'static Table, Inheritance) -> u8) -> Option<u8> {
         let (table, header) = (self.table, &self.table.header);
         let awaited = SigSet::from_iter(signals::HANDLED.into_iter().chain([Signal::SIGCHLD]));
-        let mut start_at = Instant::now();
+        let (mut start_at, mut reaper) = (Instant::now(), Reaper::default());
         loop {
             if self.supervisor.is_none() && Instant::now() >= start_at {
                 memory::trim_heap();
-                self.supervisor = reap::start_supervisor(table, |inheritance| supervise(table, inheritance)).ok();
+                self.supervisor = succession::start_supervisor(table, |inheritance| supervise(table, inheritance)).ok();
                 memory::unmap_idle_code();
                 if self.supervisor.is_none() {
                     start_at = Instant::now() + self.pause_after(true);
                 }
             }
-            let timeout = self.supervisor.is_none().then(|| start_at.saturating_duration_since(Instant::now()));
-            match signals::wait(&awaited, timeout) {
-                Some(Signal::SIGCHLD) => {
-                    let Some(status) = reap::reap(table, &mut self.supervisor) else { continue };
+            let deadline = self.supervisor.is_none().then_some(start_at).into_iter().chain(reaper.next_round).min();
+            match signals::wait(&awaited, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))) {
+                Some(Signal::SIGCHLD) | None => {
+                    let Some(status) = reaper.reap(table, &mut self.supervisor) else { continue };
                     header.crash_status.store(status.into_raw(), SeqCst);
                     if header.wants_upgrade.swap(false, SeqCst) {
                         return None;
@@ -147,7 +148,6 @@ impl Keeper {
                     self.estate.herald.pass_on(table);
                 }
                 Some(signal) => self.pass_on(signal),
-                None => {}
             }
         }
     }

@@ -23,7 +23,7 @@ const NOT_INHERITED: [&str; 19] = [
     "LISTEN_PID",
     "LISTEN_PIDFDID",
     "NOTIFY_SOCKET",
-    crate::os::reap::RESUME_VARIABLE,
+    crate::os::succession::RESUME_VARIABLE,
     "WATCHDOG_PID",
     "WATCHDOG_USEC",
     "INVOCATION_ID",

@@ -27,8 +27,9 @@ impl Mailbox {
         Self { letters: Arc::default(), record }
     }
 
-    pub fn stop(&self, reason: &str) {
-        self.send(Letter::Stop(reason.into()));
+    /// The caller rings the bell.
+    pub fn leave_stop(&self, reason: &str) {
+        self.leave(Letter::Stop(reason.into()));
     }
 
     pub fn kill(&self, reason: &str) {
@@ -54,7 +55,11 @@ impl Mailbox {
     }
 
     pub(super) fn send(&self, letter: Letter) {
-        self.letters.lock().unwrap().push_back(letter);
+        self.leave(letter);
         self.record.bell.ring();
+    }
+
+    fn leave(&self, letter: Letter) {
+        self.letters.lock().unwrap().push_back(letter);
     }
 }

@@ -76,7 +76,7 @@ impl AsFd for Kept {
 pub struct Inheritance(std::collections::BTreeMap<u64, Vec<Kept>>);
 
 impl Inheritance {
-    /// Made once for each supervisor, by [`super::reap::start_supervisor`].
+    /// Made once for each supervisor, by [`super::succession::start_supervisor`].
     pub(super) fn collect(table: &'static Table, open: &[RawFd]) -> Self {
         let mut kept = std::collections::BTreeMap::<_, Vec<_>>::new();
         for &fd in open {

@@ -12,6 +12,7 @@ pub mod reap;
 pub mod seccomp;
 pub mod signals;
 pub mod spawn;
+pub mod succession;
 pub mod systemd;
 pub mod table;
 pub mod tcp;

@@ -1,78 +1,106 @@
-//! The keeper's dealings with its children: making the supervisor, and reaping.
+//! The keeper's reaping, in an order that keeps no app waiting behind another's mass exit.
 
-use super::descriptors::{self, Inheritance};
 use super::proc;
-use super::table::{Phase, Table};
+use super::succession::Supervisor;
+use super::table::{Phase, Record, Table};
 use super::tree::{self, Member};
-use nix::errno::Errno;
 use nix::libc;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use std::io;
+use std::collections::{BTreeMap, HashMap};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
-/// Carries what the keeper knows across the `exec` of an upgrade.
-pub const RESUME_VARIABLE: &str = "PROCMAN_RESUME";
+/// A round takes so many children as the kernel offers them, oldest first, before it looks at whose they are.
+const UNSORTED_MAINS: usize = 4;
+const UNSORTED_ORPHANS: usize = 256;
+/// An app with this many exits waiting is a crowd, and gets this many in a round.
+const SMALLEST_SHARE: usize = 16;
+/// A round costs time for each child, so shares of a fixed size would be quadratic. This also bounds a crowd's wait.
+const MOST_SHARES: usize = 64;
+/// What follows from a share, such as new launches, must leave CPU time for other apps.
+const BETWEEN_SHARES: Duration = Duration::from_millis(8);
+/// While a crowd dies, each death would wake the keeper.
+const BETWEEN_LOOKS: Duration = Duration::from_micros(500);
 
-/// The supervisor, for as long as it has not been reaped.
-pub struct Supervisor(Pid);
+#[derive(Default)]
+pub struct Reaper {
+    /// Set while ended children may be waiting, of whom no signal will tell.
+    pub next_round: Option<Instant>,
+}
 
-impl Supervisor {
-    pub fn signal(&self, signal: Signal) {
-        // It cannot fail: an unreaped child exists.
-        let _ = kill(self.0, signal);
+impl Reaper {
+    /// Reaps children that have ended, and tells the records. Returns the supervisor's status if it was one.
+    pub fn reap(&mut self, table: &Table, supervisor: &mut Option<Supervisor>) -> Option<ExitStatus> {
+        let supervisor_pid = supervisor.as_ref().map(Supervisor::pid);
+        let others = || own_children().into_iter().filter(|&pid| Some(pid) != supervisor_pid).collect();
+        let mut supervisor_status = None;
+        let mut collect = |child: Ended| {
+            if supervisor.take_if(|supervisor| supervisor.pid() == child.pid).is_some() {
+                supervisor_status = Some(ExitStatus::from_raw(child.status));
+            }
+            child.collect(table)
+        };
+        let is_due = self.next_round.take_if(|moment| *moment <= Instant::now()).is_some();
+        if self.next_round.is_none() && collect_oldest(&mut collect) {
+            sweep(table, others);
+            return supervisor_status;
+        }
+        let share = (table.records().len() / MOST_SHARES).max(SMALLEST_SHARE);
+        let (crowds, few): (Vec<_>, Vec<_>) = ended_by_app(table, share, others).partition(|app| app.len() == share);
+        let is_paced = !crowds.is_empty() && table.header.stop_requests.load(SeqCst) == 0;
+        let served = few.into_iter().chain(crowds.into_iter().filter(|_| is_due || !is_paced)).flatten();
+        let count = served.chain(supervisor_pid.and_then(|pid| Ended::peek(Some(pid)))).map(collect).count();
+        sweep(table, others);
+        self.next_round.get_or_insert(Instant::now() + if is_paced { BETWEEN_SHARES } else { Duration::ZERO });
+        if is_paced && count == 0 {
+            std::thread::sleep(BETWEEN_LOOKS);
+        }
+        supervisor_status
     }
 }
 
-/// Runs `supervise` in a copy of this process that shares its descriptor table.
-/// The caller has no other threads and no living supervisor.
-pub fn start_supervisor(table: &'static Table, supervise: impl FnOnce(Inheritance) -> u8) -> io::Result<Supervisor> {
-    let kept = descriptors::close_unkept(table)?;
-    for record in table.records().iter().filter(|record| record.phase() == Phase::Alive && record.pid() == 0) {
-        // The last supervisor died between announcing a child and making it.
-        record.end_main(libc::SIGKILL);
-        record.set_phase(Phase::Gone);
-    }
-    // SAFETY: without CLONE_VM this is a fork, and no other thread can hold a lock.
-    let pid = Errno::result(unsafe { libc::syscall(libc::SYS_clone, libc::CLONE_FILES | libc::SIGCHLD, 0, 0, 0, 0) })?;
-    if pid > 0 {
-        return Ok(Supervisor(Pid::from_raw(pid as i32)));
-    }
-    // Neither a return nor a panic may reach the keeper's frames, whose descriptors are the keeper's.
-    let supervise = std::panic::AssertUnwindSafe(|| supervise(Inheritance::collect(table, &kept)));
-    let code = std::panic::catch_unwind(supervise).unwrap_or_else(|_| std::process::abort());
-    // SAFETY: it only ends the process.
-    unsafe { libc::_exit(code.into()) }
+/// For when there is no supervisor, and so nothing to leave time for.
+pub fn reap_all(table: &Table) {
+    while !collect_oldest(|child| child.collect(table)) {}
+    sweep(table, own_children);
 }
 
-/// Reaps every child that has ended, and tells the records. Returns the supervisor's status if it was one.
-pub fn reap(table: &Table, supervisor: &mut Option<Supervisor>) -> Option<ExitStatus> {
-    let mut supervisor_status = None;
-    while let Some((pid, status)) = peek_ended_child() {
-        if supervisor.take_if(|supervisor| supervisor.0.as_raw() == pid).is_some() {
-            supervisor_status = Some(ExitStatus::from_raw(status));
-        }
-        if let Some(record) =
-            table.records().iter().find(|record| record.pid() == pid && record.phase() == Phase::Alive)
-        {
-            record.end_main(status);
-        }
-        // SAFETY: a null status is allowed.
-        unsafe { libc::waitpid(pid, std::ptr::null_mut(), libc::__WALL) };
+/// Returns whether none is left.
+fn collect_oldest(mut collect: impl FnMut(Ended) -> bool) -> bool {
+    let (mut mains, mut orphans) = (0, 0);
+    while mains < UNSORTED_MAINS && orphans < UNSORTED_ORPHANS {
+        let Some(child) = Ended::peek(None) else { return true };
+        *if collect(child) { &mut mains } else { &mut orphans } += 1;
     }
-    let supervisor = supervisor.as_ref().map(|supervisor| supervisor.0.as_raw());
-    sweep(table, || Ok(own_children()?.into_iter().filter(|&pid| Some(pid) != supervisor).collect()));
-    supervisor_status
+    false
+}
+
+/// At most `share` for each app, of the children that an instance is waiting for.
+fn ended_by_app(table: &Table, share: usize, others: impl FnOnce() -> Vec<i32>) -> impl Iterator<Item = Vec<Ended>> {
+    let lingers = table.records().iter().any(|record| record.phase() == Phase::Lingering);
+    let mut orphans = if lingers { tree::find_orphans(table, others()) } else { HashMap::new() };
+    let mut by_app: BTreeMap<u32, Vec<Ended>> = BTreeMap::new();
+    for (number, record) in table.records().iter().enumerate() {
+        let (main, leftovers) = match record.phase() {
+            Phase::Alive => (Some(record.pid()), None),
+            Phase::Reaped | Phase::Lingering => (None, orphans.remove(&number)),
+            Phase::Gone => continue,
+        };
+        let ended = by_app.entry(table.app_of(record)).or_default();
+        let pids = main.into_iter().chain(leftovers.unwrap_or_default());
+        ended.extend(pids.filter_map(|pid| Ended::peek(Some(pid))).take(share - ended.len()));
+    }
+    by_app.into_values()
 }
 
 /// Decides, for each record whose main process has ended, whether its tree is gone.
-pub(super) fn sweep(table: &Table, candidates: impl FnOnce() -> io::Result<Vec<i32>>) {
+pub(super) fn sweep(table: &Table, candidates: impl FnOnce() -> Vec<i32>) {
     let ended = || table.records().iter().filter(|record| matches!(record.phase(), Phase::Reaped | Phase::Lingering));
     if ended().next().is_none() {
         return;
     }
-    let orphans = tree::find_orphans(table, candidates().unwrap_or_default());
+    let orphans = tree::find_orphans(table, candidates());
     for record in ended() {
         let phase = if orphans.contains_key(&table.number_of(record)) { Phase::Lingering } else { Phase::Gone };
         if phase != record.phase() {
@@ -82,38 +110,40 @@ pub(super) fn sweep(table: &Table, candidates: impl FnOnce() -> io::Result<Vec<i
     }
 }
 
-fn own_children() -> io::Result<Vec<i32>> {
-    proc::children(std::process::id() as i32, 1)
+fn own_children() -> Vec<i32> {
+    proc::children(std::process::id() as i32, 1).unwrap_or_default()
 }
 
 /// The keeper's running children, and all below them.
 pub fn own_descendants() -> Vec<Member> {
-    tree::running_members(own_children().unwrap_or_default().into_iter().filter_map(proc::stat).collect())
+    tree::running_members(own_children().into_iter().filter_map(proc::stat).collect())
 }
 
-/// nix's `waitid` cannot report a real-time signal.
-fn peek_ended_child() -> Option<(i32, i32)> {
-    // SAFETY: zero is a valid siginfo, and after `waitid` it is a SIGCHLD one or still zero.
-    let (code, pid, status) = unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
-        (info.si_code, info.si_pid(), info.si_status())
-    };
-    (pid != 0).then_some((pid, if code == libc::CLD_EXITED { status << 8 } else { status }))
+/// A child that is waiting to be reaped.
+struct Ended {
+    pid: i32,
+    status: i32,
 }
 
-/// Returns only if it fails. Unlike std's `exec`, it leaves signals blocked, so that none ends the keeper on the way.
-pub fn exec_with_own_arguments(program: &std::path::Path, estate: &str) -> io::Error {
-    use std::ffi::CString;
-    use std::os::unix::ffi::OsStrExt;
-    let c_strings =
-        |all: Vec<Vec<u8>>| all.into_iter().filter_map(|bytes| CString::new(bytes).ok()).collect::<Vec<_>>();
-    let others = std::env::vars_os()
-        .filter(|(name, _)| name != RESUME_VARIABLE)
-        .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
-    let env = c_strings(others.chain([format!("{RESUME_VARIABLE}={estate}").into()]).collect());
-    let arguments = c_strings(std::env::args_os().map(|argument| argument.as_bytes().into()).collect());
-    let program = CString::new(program.as_os_str().as_bytes()).unwrap_or_default();
-    let Err(errno) = nix::unistd::execve(&program, &arguments, &env);
-    errno.into()
+impl Ended {
+    /// The `wanted` child, or else any. nix's `waitid` cannot report a real-time signal.
+    fn peek(wanted: Option<i32>) -> Option<Self> {
+        let (kind, id) = wanted.map_or((libc::P_ALL, 0), |pid| (libc::P_PID, pid as u32));
+        // SAFETY: zero is a valid siginfo, and after `waitid` it is a SIGCHLD one or still zero.
+        let (code, pid, status) = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(kind, id, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
+            (info.si_code, info.si_pid(), info.si_status())
+        };
+        (pid != 0).then_some(Self { pid, status: if code == libc::CLD_EXITED { status << 8 } else { status } })
+    }
+
+    /// Returns whether it was a main process. Its record hears of it before the pid is free to be used again.
+    fn collect(self, table: &Table) -> bool {
+        let is_main = |record: &&Record| record.pid() == self.pid && record.phase() == Phase::Alive;
+        let record = table.records().iter().find(is_main).inspect(|record| record.end_main(self.status));
+        // SAFETY: a null status is allowed.
+        unsafe { libc::waitpid(self.pid, std::ptr::null_mut(), libc::WNOHANG | libc::__WALL) };
+        record.is_some()
+    }
 }

@@ -5,7 +5,6 @@ use super::peek::Errand;
 use super::seccomp::CallInHand;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
-use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
 use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
@@ -24,6 +23,8 @@ pub struct Table {
     records: [Record; MAX_RECORDS],
     pub(super) labels: [AtomicU64; MAX_DESCRIPTORS],
     pub(super) details: [AtomicU64; MAX_DESCRIPTORS],
+    /// The number of each record's app, by which the keeper shares out its time.
+    apps: [AtomicU32; MAX_RECORDS],
 }
 
 #[repr(C, align(128))]
@@ -103,9 +104,7 @@ pub enum Phase {
 impl Table {
     /// For the keeper, before it makes its first supervisor. It comes with the descriptor that holds it.
     pub fn create(family: Family) -> io::Result<(&'static Self, RawFd)> {
-        let file = File::from(memfd_create(c"procman-table", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len(size_of::<Self>() as u64)?;
-        let fd = file.into_raw_fd();
+        let fd = memfd_create(c"procman-table", MFdFlags::MFD_CLOEXEC)?.into_raw_fd();
         let table = Self::inherit(fd)?;
         table.header.family.store(family.0, SeqCst);
         table.header.keeper.store(nix::unistd::getpid().as_raw(), SeqCst);
@@ -114,13 +113,17 @@ impl Table {
         Ok((table, fd))
     }
 
-    /// `fd` came from [`Self::create`], perhaps before an upgrade.
+    /// `fd` came from [`Self::create`], perhaps that of a release whose table ended sooner.
     pub fn inherit(fd: RawFd) -> io::Result<&'static Self> {
         let size = NonZeroUsize::new(size_of::<Self>()).expect("the table has fields");
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: the keeper never closes the descriptor. The mapping is page-aligned and never
         // unmapped, and every field has interior mutability and is valid as zero.
-        Ok(unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, BorrowedFd::borrow_raw(fd), 0)?.cast().as_ref() })
+        unsafe {
+            let file = BorrowedFd::borrow_raw(fd);
+            nix::unistd::ftruncate(file, size.get() as i64)?;
+            Ok(mmap(None, size, access, MapFlags::MAP_SHARED, file, 0)?.cast().as_ref())
+        }
     }
 
     pub fn family(&self) -> Family {
@@ -153,11 +156,21 @@ impl Table {
             |&number: &usize| self.records[number].owner.compare_exchange(0, owner, SeqCst, SeqCst).is_ok();
         let number = (hint..MAX_RECORDS).chain(0..hint).find(is_claimed)?;
         self.header.records_used.fetch_max(number as u32 + 1, SeqCst);
+        // Until it is given one, it counts as an app of its own.
+        self.apps[number].store(!(number as u32), SeqCst);
         Some(&self.records[number])
     }
 
     pub fn number_of(&self, record: &Record) -> usize {
         (std::ptr::from_ref(record).addr() - self.records.as_ptr().addr()) / size_of::<Record>()
+    }
+
+    pub fn set_app(&self, record: &Record, app: u32) {
+        self.apps[self.number_of(record)].store(app, SeqCst);
+    }
+
+    pub(super) fn app_of(&self, record: &Record) -> u32 {
+        self.apps[self.number_of(record)].load(SeqCst)
     }
 
     pub(super) fn tag_of(&self, record: &Record) -> u64 {
@@ -214,7 +227,22 @@ mod tests {
     #[test]
     fn the_layout_is_that_of_format_1() {
         let header = [offset_of!(Header, call_in_hand), offset_of!(Header, exit_status), offset_of!(Header, finished)];
-        let table = [offset_of!(Table, records), offset_of!(Table, labels), size_of::<Table>()];
+        let table = [offset_of!(Table, records), offset_of!(Table, labels), offset_of!(Table, apps)];
         assert_eq!((header, table, size_of::<Record>()), ([24, 124, 173], [256, 1_310_976, 5_505_280], 20));
+    }
+
+    #[test]
+    fn a_table_that_ends_before_the_apps_is_taken_over_whole() {
+        let (old, fd) = Table::create(Family(7)).unwrap();
+        old.claim(9, 3).unwrap().begin_launch();
+        let file = std::fs::File::options().write(true).open(format!("/proc/self/fd/{fd}")).unwrap();
+        file.set_len(offset_of!(Table, apps) as u64).unwrap();
+
+        let table = Table::inherit(fd).unwrap();
+        let record = &table.records()[3];
+        assert_eq!((table.family(), record.owner(), record.phase()), (Family(7), Some(9), Phase::Alive));
+        let last = table.claim(10, MAX_RECORDS - 1).unwrap();
+        table.set_app(last, 5);
+        assert_eq!((table.app_of(record), table.app_of(last)), (0, 5));
     }
 }

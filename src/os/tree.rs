@@ -210,7 +210,7 @@ impl Trees {
                 record.end_main(Record::UNKNOWN_STATUS);
             }
         }
-        super::reap::sweep(self.table, || Ok(proc::all_pids().into_iter().filter(|&pid| is_running(pid)).collect()));
+        super::reap::sweep(self.table, || proc::all_pids().into_iter().filter(|&pid| is_running(pid)).collect());
     }
 
     fn tops(&self, record: &Record, orphans: &Orphans) -> Vec<Stat> {

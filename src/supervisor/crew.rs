@@ -1,5 +1,6 @@
 //! The instances' threads, and the reconciler's orders to them.
 
+use super::backlog::Backlog;
 use super::startup::give_up;
 use crate::instance::{self, Mailbox, Report, Start, Surroundings};
 use crate::logs::{Capture, Logs, Outlet, Stream};
@@ -15,6 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const RETRY: Duration = Duration::from_millis(500);
+/// Between the shares of a mass stop, which would otherwise leave no CPU time for other apps.
+const BETWEEN_STOPS: Duration = Duration::from_millis(5);
 
 pub struct Crew {
     surroundings: &'static Surroundings,
@@ -22,13 +25,16 @@ pub struct Crew {
     members: HashMap<UnitId, Member>,
     /// Those that have no thread yet. If the system has none to give, they wait here.
     waiting: BTreeMap<UnitId, Box<Start>>,
-    retry_at: Option<Moment>,
+    to_start: Backlog,
+    lacks_threads: bool,
+    /// They have been told to stop, and have not been woken for it.
+    to_stop: Backlog,
     /// Their records are freed once the journal says that they are over.
     finished: Vec<UnitId>,
 }
 
 pub struct Member {
-    number: Number,
+    pub number: Number,
     index: u32,
     pub record: &'static Record,
     pub outlet: Arc<Outlet>,
@@ -47,7 +53,9 @@ impl Crew {
             ports,
             members: HashMap::new(),
             waiting: BTreeMap::new(),
-            retry_at: None,
+            to_start: Backlog::default(),
+            lacks_threads: false,
+            to_stop: Backlog::default(),
             finished: Vec::new(),
         };
         let mut records: Vec<&Record> =
@@ -79,6 +87,7 @@ impl Crew {
                 outlet.map(|outlet| crew.logs().attach(&outlet, [(stream, pipe)].into_iter(), None));
             }
         }
+        crew.to_start.put_back(crew.waiting.keys().copied(), Moment::default());
         crew.logs().pump.forget_unclaimed_lines();
         crew.ports.adopt(&mut inheritance, |unit| instance::stage_of(&crew.waiting[&unit].life));
         // Those of probes and hooks, whose outcome nobody waits for any more.
@@ -131,20 +140,29 @@ impl Crew {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        self.retry_at
+        self.to_start.deadline().into_iter().chain(self.to_stop.deadline()).min()
     }
 
-    pub fn carry_out(&mut self, orders: Vec<Order>, now: Moment) {
+    pub fn carry_out(&mut self, orders: Vec<Order>, now: Moment, is_shutdown: bool) {
+        let (mut newcomers, mut leavers) = (Vec::new(), Vec::new());
         for order in orders {
             match order {
                 Order::Launch { unit, number, index, app, life } => {
                     self.enlist(unit, number, index, app, *life, None);
+                    newcomers.push(unit);
                     // A failure shows when it is tried again, below.
                     let _ = self.find_tenancy(unit);
                 }
                 Order::Update { unit, app } => self.update(unit, app),
-                Order::Stop { unit, reason } => self.stop(unit, reason),
+                Order::Stop { unit, reason } => {
+                    self.stop(unit, reason);
+                    leavers.push(unit);
+                }
             }
+        }
+        let pause = if is_shutdown { Duration::ZERO } else { BETWEEN_STOPS };
+        for unit in self.to_stop.next(leavers, now, pause) {
+            self.members.get(&unit).inspect(|member| member.record.bell.ring());
         }
         // After replacements are enlisted, so that sockets and log files stay open for them, and
         // before they start, so that a port which they bind by themselves is free.
@@ -152,13 +170,17 @@ impl Crew {
             member.tenant.inspect(|tenant| tenant.release());
             member.record.release();
         }
-        if self.retry_at.is_none_or(|moment| moment <= now) {
-            let failure = self.start_threads().err();
-            if let Some(error) = failure.as_ref().filter(|_| self.retry_at.is_none()) {
-                log::error!("instances are waiting to start: {}", crate::os::describe(error));
+        let mut starting = self.to_start.next(newcomers, now, Duration::ZERO).into_iter().peekable();
+        while let Some(&unit) = starting.peek() {
+            if let Err(error) = self.start_thread(unit) {
+                if !std::mem::replace(&mut self.lacks_threads, true) {
+                    log::error!("instances are waiting to start: {}", crate::os::describe(&error));
+                }
+                return self.to_start.put_back(starting, now + RETRY);
             }
-            self.retry_at = failure.map(|_| now + RETRY);
+            starting.next();
         }
+        self.lacks_threads &= !self.waiting.is_empty();
     }
 
     pub fn signal(&self, unit: UnitId, signal: Signal) {
@@ -182,6 +204,7 @@ impl Crew {
     ) -> &mut Start {
         let record = record.or_else(|| self.surroundings.table.claim(unit, self.members.len()));
         let record = record.expect("the table has room for several times the most instances");
+        self.surroundings.table.set_app(record, number);
         let (outlet, mailbox) = (self.logs().outlet(&app, index, number), Mailbox::new(record));
         let member = Member {
             number,
@@ -211,10 +234,10 @@ impl Crew {
         Ok(())
     }
 
-    fn start_threads(&mut self) -> io::Result<()> {
-        while let Some(&unit) = self.waiting.keys().next() {
-            self.find_tenancy(unit)?;
-            instance::spawn(self.surroundings, Start::clone(&self.waiting[&unit]))?;
+    fn start_thread(&mut self, unit: UnitId) -> io::Result<()> {
+        self.find_tenancy(unit)?;
+        if let Some(start) = self.waiting.get(&unit) {
+            instance::spawn(self.surroundings, Start::clone(start))?;
             self.waiting.remove(&unit);
         }
         Ok(())
@@ -235,7 +258,7 @@ impl Crew {
             let life = Life { state: State::Stopped(Rest::Asked), stop_reason: Some(reason), ..life };
             (self.surroundings.report)(Report { unit, life, happenings: Vec::new() });
         } else if let Some(member) = self.members.get(&unit) {
-            member.mailbox.stop(&reason);
+            member.mailbox.leave_stop(&reason);
         }
     }
 }

@@ -15,7 +15,8 @@ use std::io::{self, BufRead};
 use std::sync::Arc;
 
 /// Of all that is handed over: these entries, the shared table, the roles of descriptors and the
-/// keeper's estate. A release that changes any of them raises it, and still reads the older ones.
+/// keeper's estate. A release that changes any of them, other than by adding what its
+/// predecessors ignore, raises it, and still reads the older ones.
 const FORMAT: u32 = 1;
 pub const REFUSAL: &str = "it cannot read the records";
 

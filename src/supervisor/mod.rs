@@ -1,9 +1,11 @@
 //! The loop that wires the rest together. It never blocks on anything but its inbox: files are read
 //! and written, and clients answered, on other threads.
 
+mod backlog;
 mod commands;
 mod crew;
 mod fallbacks;
+mod gathering;
 mod handover;
 mod hooks;
 mod inputs;
@@ -70,6 +72,7 @@ struct Supervisor {
     fleet: Fleet,
     crew: Crew,
     queue: Queue,
+    gathering: gathering::Gathering<Box<Report>>,
     own_log: own_log::OwnLog,
     history: History,
     hooks: hooks::Hooks,
@@ -98,6 +101,10 @@ impl Supervisor {
         let mut trim_at = Some(instance::now().moment + QUIET);
         self.heed_header();
         loop {
+            let (now, may_leave) = (instance::now().moment, !self.upgraders.is_empty());
+            for report in self.gathering.take_if(|due| due <= now || may_leave) {
+                self.take_report(*report);
+            }
             self.act();
             self.upgrade_when_idle();
             if (self.is_stopping && self.fleet.is_down()) || (self.is_upgrading && !self.is_stopping) {
@@ -119,6 +126,7 @@ impl Supervisor {
                 self.fleet.deadline(),
                 self.queue.deadline(),
                 self.crew.deadline(),
+                self.gathering.deadline(),
                 self.name_laggards_at,
                 self.routines.weigh_at,
                 trim_at,
@@ -136,7 +144,7 @@ impl Supervisor {
 
     fn receive(&mut self, message: Message) {
         match message {
-            Message::Report(report) => self.take_report(*report),
+            Message::Report(report) => self.gather(report),
             Message::Tick(tick) => self.take_tick(tick),
             Message::Overweight(overweight) => self.take_overweight(*overweight),
             Message::Upgrade(caller) => self.upgraders.push(caller),
@@ -155,6 +163,14 @@ impl Supervisor {
                 self.has_loaded = true;
                 self.take_reading(*reading);
             }
+        }
+    }
+
+    fn gather(&mut self, report: Box<Report>) {
+        let Some(number) = self.crew.member(report.unit).map(|member| member.number) else { return };
+        let instances = self.fleet.service(number).map_or(0, |service| service.slots().len());
+        if let Some(report) = self.gathering.offer(number, instances, instance::now().moment, report) {
+            self.take_report(*report);
         }
     }
 
@@ -246,7 +262,7 @@ impl Supervisor {
             for &number in &decisions.touched {
                 self.crew.ports().set_closing(number, self.fleet.service(number).is_none_or(|app| !app.is_to_run()));
             }
-            self.crew.carry_out(decisions.orders, now);
+            self.crew.carry_out(decisions.orders, now, self.is_stopping);
             self.queue.finish_settled(&self.fleet);
             if let Some((cause, status)) = decisions.essential_exit.filter(|_| !self.is_stopping) {
                 self.table.header.exit_status.store(status.into(), SeqCst);

@@ -132,6 +132,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         crew: Crew::resume(surroundings, &fleet, inheritance),
         fleet,
         queue: Queue::default(),
+        gathering: super::gathering::Gathering::new(),
         own_log,
         history: vital!(History::start(if options.has_place { options.place.events() } else { "/dev/null".into() })),
         hooks: Default::default(),

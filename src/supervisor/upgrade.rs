@@ -5,7 +5,7 @@ use super::queue::{Caller, Update};
 use super::{Message, Supervisor};
 use crate::control::Reply;
 use crate::os::describe;
-use crate::os::reap::RESUME_VARIABLE;
+use crate::os::succession::RESUME_VARIABLE;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::File;

@@ -4,6 +4,7 @@ mod check;
 mod checks;
 mod commands;
 mod containers;
+mod crowds;
 mod editors;
 mod examples;
 mod export;

@@ -1,0 +1,82 @@
+//! Many instances that end at once hold up no other app, and none of them is forgotten.
+
+use crate::support::*;
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use std::collections::HashMap;
+use std::path::Path;
+
+const CROWD: usize = 200;
+
+/// `other` starts last, and the kernel offers the oldest child first.
+fn crowd_and_other(command: &str) -> Site {
+    Site::new(&format!(
+        "[apps.crowd]\ncommand = 'sleep 600'\ninstances = {CROWD}
+         [apps.other]\ncommand = '{command}'\ndepends_on = ['crowd']"
+    ))
+}
+
+/// In the order of their instances.
+fn members_of_crowd(site: &Site, procman: &Procman) -> Vec<Process> {
+    let pids = site.ready_pids("crowd", CROWD);
+    let mut all: HashMap<_, _> = procman.descendants().into_iter().map(|process| (process.pid(), process)).collect();
+    pids.iter().map(|pid| all.remove(pid).unwrap()).collect()
+}
+
+fn is_reaped(process: &Process) -> bool {
+    !Path::new(&format!("/proc/{}", process.pid())).exists()
+}
+
+fn other_is_served_before_half_of_the_crowd(command: &str, processes: usize) {
+    let _turn = wait_for_turn_at_load();
+    let site = crowd_and_other(command);
+    let procman = site.start();
+    let crowd = members_of_crowd(&site, &procman);
+    let main = procman.process(site.ready_pids("other", 1)[0]);
+    wait_until("its tree is complete", || main.descendants().len() + 1 == processes);
+    let mut other = main.descendants();
+    other.insert(0, main);
+
+    procman.signal(SIGSTOP);
+    let keeper_state = || std::fs::read_to_string(format!("/proc/{}/status", procman.pid())).unwrap();
+    wait_until("the keeper is frozen", || keeper_state().contains("(stopped)"));
+    // Frozen, so that no parent among them reaps a child.
+    other.iter().for_each(|process| process.signal(SIGSTOP));
+    crowd.iter().chain(&other).for_each(|process| process.signal(SIGKILL));
+    wait_until("all have died", || !crowd.iter().chain(&other).any(Process::is_alive));
+    procman.signal(SIGCONT);
+    // Without a pause, which would miss the moment.
+    let began = std::time::Instant::now();
+    while !is_reaped(&crowd[CROWD / 2]) {
+        assert!(began.elapsed().as_secs() < 60, "the crowd is not reaped");
+    }
+    assert!(other.iter().all(is_reaped));
+
+    let all = || ["crowd", "other"].into_iter().flat_map(|app| site.app(app).instances);
+    wait_until("all are back", || all().all(|instance| instance.restarts == 1 && instance.state == "running"));
+    assert!(all().all(|instance| instance.last_exit.unwrap().signal.as_deref() == Some("KILL")));
+}
+
+#[test]
+fn an_exit_does_not_wait_behind_another_apps_crowd() {
+    other_is_served_before_half_of_the_crowd("sleep 600", 1);
+}
+
+#[test]
+fn nor_do_the_leftovers_of_that_exit() {
+    other_is_served_before_half_of_the_crowd("sleep 600 | cat", 3);
+}
+
+#[test]
+fn a_mass_stop_reaches_all_though_the_supervisor_dies_midway() {
+    let _turn = wait_for_turn_at_load();
+    let site = Site::new(&format!("[apps.crowd]\ncommand = 'sleep 600'\ninstances = {CROWD}"));
+    let procman = site.start();
+    let crowd = members_of_crowd(&site, &procman);
+    let supervisor = procman.supervisor();
+    site.edit(&format!("= {CROWD}"), "= 1");
+    procman.signal(SIGHUP);
+    wait_until("the first has gone", || !crowd.iter().all(Process::is_alive));
+    supervisor.signal(SIGKILL);
+    wait_until("the rest have gone", || crowd[1..].iter().all(is_reaped));
+    assert_eq!(site.pids("crowd"), [crowd[0].pid()]);
+}
