@@ -1,5 +1,6 @@
 //! Reading about processes in `/proc`.
 
+use nix::libc;
 use procfs_core::FromRead;
 use procfs_core::process::{LimitValue, Limits, Stat};
 use std::fs::{self, File};
@@ -39,6 +40,12 @@ pub(super) fn stat(pid: i32) -> Option<Stat> {
 
 /// The soft limit on file locks, which the kernel ignores and children inherit.
 pub(super) fn tag(pid: i32) -> Option<u64> {
+    // Every exit asks this of every orphan. The call is far quicker than the file, but may be refused for another user.
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it only fills in `limit`.
+    if pid > 0 && unsafe { libc::prlimit(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0 {
+        return Some(limit.rlim_cur).filter(|&tag| tag != libc::RLIM_INFINITY);
+    }
     match Limits::from_file(format!("/proc/{pid}/limits")).ok()?.max_file_locks.soft_limit {
         LimitValue::Value(tag) => Some(tag),
         LimitValue::Unlimited => None,
@@ -81,7 +88,7 @@ pub fn is_running(pid: u32) -> bool {
 pub fn executed_path() -> Option<std::path::PathBuf> {
     // SAFETY: the kernel put a terminated string there, which lasts as long as the process.
     let path = unsafe {
-        let path = nix::libc::getauxval(nix::libc::AT_EXECFN) as *const nix::libc::c_char;
+        let path = libc::getauxval(libc::AT_EXECFN) as *const libc::c_char;
         (!path.is_null()).then(|| std::ffi::CStr::from_ptr(path))?
     };
     path.to_str().ok().filter(|path| !path.starts_with("/proc/") && !path.starts_with("/dev/")).map(Into::into)
