@@ -133,6 +133,7 @@ ROWS: Sequence[Row] = (
         for figure, measure in [
             ("time", "its time"),
             ("respawn", "another app's slowest respawn"),
+            ("control", "the same under a separate procman"),
             ("status", "the slowest status"),
         ]
     ),

@@ -20,7 +20,7 @@ from .trial import TIME_LIMIT_SECONDS, Trial
 
 # Each is killed once at most, since a second exit so soon would have to wait.
 BYSTANDERS = 40
-PAUSE_SECONDS = 0.03
+PAUSE_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,30 +33,49 @@ class Stress:
     def measure(self, trial: Trial, wanted: Set[str]) -> Figures:
         manager = trial.manager
         assert isinstance(manager, Procman)
-        (manager.folder / "bystanders").mkdir()
-        with closing(Children(manager.programs.child, manager.folder / "bystanders")) as bystanders:
-            command = json.dumps(bystanders.sleeper_command(0))
-            (manager.folder / "apps.toml").write_text(
-                f"{self.load.tables(trial)}[apps.by]\ncommand = {command}\ninstances = {BYSTANDERS}"
-            )
+        with (
+            closing(_bystanders(manager, "beside")) as beside,
+            closing(_bystanders(manager, "apart")) as apart,
+        ):
+            (manager.folder / "apps.toml").write_text(self.load.tables(trial) + _table(beside))
             trial.started = manager.spawn(
                 manager.programs.procman, stdout=manager.folder / "console.log"
             )
+            # The control: what the load does to any program on the same CPUs.
+            (manager.folder / "apart.toml").write_text(_table(apart))
+            manager.spawn(manager.programs.procman, "-c", "apart.toml")
             deadline = Deadline(TIME_LIMIT_SECONDS, "the apps to start")
-            bystanders.wait_for(Event.STARTED, deadline, BYSTANDERS - 1)
+            for bystanders in (beside, apart):
+                bystanders.wait_for(Event.STARTED, deadline, BYSTANDERS - 1)
             time.sleep(SETTLE_SECONDS)
 
+            samplers: dict[str, Callable[[int], float]] = {
+                "respawn": lambda turn: _respawn(beside, turn),
+                "control": lambda turn: _respawn(apart, turn),
+                "status": lambda _: run_seconds(trial, ["status", "by"]),
+            }
             done = threading.Event()
             with ThreadPoolExecutor() as pool:
-                respawn = pool.submit(_slowest, done, lambda turn: _respawn(bystanders, turn))
-                status = pool.submit(_slowest, done, lambda _: run_seconds(trial, ["status", "by"]))
+                slowest = {
+                    name: pool.submit(_slowest, done, take) for name, take in samplers.items()
+                }
                 try:
                     seconds = self.load.run(trial)
                 finally:
                     done.set()
             yield "time", 1000 * seconds
-            yield "respawn", 1000 * respawn.result()
-            yield "status", 1000 * status.result()
+            for name, future in slowest.items():
+                yield name, 1000 * future.result()
+
+
+def _bystanders(manager: Procman, name: str) -> Children:
+    (manager.folder / name).mkdir()
+    return Children(manager.programs.child, manager.folder / name)
+
+
+def _table(bystanders: Children) -> str:
+    command = json.dumps(bystanders.sleeper_command(0))
+    return f"[apps.by]\ncommand = {command}\ninstances = {BYSTANDERS}"
 
 
 def _slowest(done: threading.Event, sample: Callable[[int], float]) -> float:
