@@ -176,6 +176,8 @@ impl Pump {
     }
 
     fn work(&'static self) {
+        // A restart should not wait for a CPU behind another app's flood.
+        crate::os::thread::give_way();
         let mut has_worked = false;
         loop {
             let mut events = [EpollEvent::empty()];

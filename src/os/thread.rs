@@ -48,3 +48,9 @@ pub fn set_own_name(name: std::fmt::Arguments) {
     let _ = io::Write::write_fmt(&mut &mut bytes[..15], name);
     let _ = std::ffi::CStr::from_bytes_until_nul(&bytes).map(nix::sys::prctl::set_name);
 }
+
+/// Gives this thread a third of the weight that the process's first thread has with the scheduler. There is no way back.
+pub fn give_way() {
+    // SAFETY: the calls take no pointers. On Linux they concern one thread, and 0 is the caller.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, libc::getpriority(libc::PRIO_PROCESS, std::process::id()) + 5) };
+}

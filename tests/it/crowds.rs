@@ -1,4 +1,4 @@
-//! Many instances that end at once hold up no other app, and none of them is forgotten.
+//! One app's load holds up no other app, and none of a crowd of instances is forgotten.
 
 use crate::support::*;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
@@ -79,4 +79,25 @@ fn a_mass_stop_reaches_all_though_the_supervisor_dies_midway() {
     supervisor.signal(SIGKILL);
     wait_until("the rest have gone", || crowd[1..].iter().all(is_reaped));
     assert_eq!(site.pids("crowd"), [crowd[0].pid()]);
+}
+
+#[test]
+fn logging_gives_way_to_restarts_and_apps_do_not_inherit_that() {
+    let site = Site::new("[apps.a]\ncommand = 'nice; seq 100000; sleep 0.1'\nstdout = 'a.log'\nrestart = 'always'");
+    let procman = site.start();
+    wait_until("it has run again", || site.instance("a").restarts > 1);
+    let nice_of = |task: &Path| -> Option<(String, i32)> {
+        let stat = std::fs::read_to_string(task.join("stat")).ok()?;
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        Some((name.into(), fields.split(' ').nth(16)?.parse().ok()?))
+    };
+    let own = nice_of(Path::new("/proc/thread-self")).unwrap().1;
+    let tasks = format!("/proc/{}/task", procman.supervisor().pid());
+    wait_until("only the threads for logs are nicer", || {
+        let threads: Vec<_> =
+            std::fs::read_dir(&tasks).unwrap().filter_map(|task| nice_of(&task.ok()?.path())).collect();
+        threads.iter().any(|(name, _)| name == "logs")
+            && threads.iter().all(|(name, nice)| *nice == if name == "logs" { (own + 5).min(19) } else { own })
+    });
+    assert_eq!(site.read("a.log").lines().nth(100_001), Some(own.to_string().as_str()));
 }
