@@ -54,6 +54,8 @@ pub struct Start {
     pub tenant: Option<Tenant>,
     /// The output of a run that is taken over.
     pub capture: Option<Arc<Capture>>,
+    /// It was ordered together with many others.
+    pub is_of_crowd: bool,
 }
 
 pub fn spawn(surroundings: &'static Surroundings, start: Start) -> io::Result<()> {
@@ -98,7 +100,7 @@ impl Instance {
         thread::set_own_name(format_args!("{}.{}", self.start.app.name, self.start.index));
         let record = self.start.record;
         self.catch_up();
-        if self.start.life.launches == 0 {
+        if self.start.is_of_crowd {
             let _turns = (turns::within_app(self.start.outlet.number()), turns::among_newcomers());
             self.has_turn = true;
             self.work();

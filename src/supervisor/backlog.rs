@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 /// No more than this are never kept waiting.
-const FEW: usize = 16;
+pub const FEW: usize = 16;
 /// Each share may cost time for every instance, so shares of a fixed size would be quadratic.
 const MOST_SHARES: usize = 64;
 

@@ -1,6 +1,6 @@
 //! The instances' threads, and the reconciler's orders to them.
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, FEW};
 use super::startup::give_up;
 use crate::instance::{self, Mailbox, Report, Start, Surroundings};
 use crate::logs::{Capture, Logs, Outlet, Stream};
@@ -145,10 +145,11 @@ impl Crew {
 
     pub fn carry_out(&mut self, orders: Vec<Order>, now: Moment, is_shutdown: bool) {
         let (mut newcomers, mut leavers) = (Vec::new(), Vec::new());
+        let is_crowd = orders.iter().filter(|order| matches!(order, Order::Launch { .. })).count() > FEW;
         for order in orders {
             match order {
                 Order::Launch { unit, number, index, app, life } => {
-                    self.enlist(unit, number, index, app, *life, None);
+                    self.enlist(unit, number, index, app, *life, None).is_of_crowd = is_crowd;
                     newcomers.push(unit);
                     // A failure shows when it is tried again, below.
                     let _ = self.find_tenancy(unit);
@@ -216,7 +217,8 @@ impl Crew {
             last_output: None,
         };
         self.members.insert(unit, member);
-        let start = Start { unit, index, app, life, record, outlet, mailbox, tenant: None, capture: None };
+        let start =
+            Start { unit, index, app, life, record, outlet, mailbox, tenant: None, capture: None, is_of_crowd: false };
         self.waiting.entry(unit).or_insert(Box::new(start))
     }
 
