@@ -31,6 +31,7 @@ pub struct Keeper {
     table: &'static Table,
     estate: Estate,
     supervisor: Option<Supervisor>,
+    reaper: Reaper,
     early_deaths: u32,
 }
 
@@ -66,7 +67,7 @@ impl Keeper {
             inherited_children,
             herald: Herald::default(),
         };
-        Ok(Self { table, estate, supervisor: None, early_deaths: 0 })
+        Ok(Self::new(table, estate))
     }
 
     /// `None` unless this process was a keeper before its `exec`. It comes with the options that it ran with.
@@ -79,8 +80,12 @@ impl Keeper {
             table.header.upgrades.fetch_add(1, SeqCst);
             // The word of any exit meanwhile went with the old signal settings.
             reap::reap_all(table);
-            Ok((Self { table, estate, supervisor: None, early_deaths: 0 }, options))
+            Ok((Self::new(table, estate), options))
         })
+    }
+
+    fn new(table: &'static Table, estate: Estate) -> Self {
+        Self { table, estate, supervisor: None, reaper: Reaper::default(), early_deaths: 0 }
     }
 
     /// An upgrade goes on in `program`, with the same `options`.
@@ -117,7 +122,7 @@ impl Keeper {
     fn keep(&mut self, supervise: &impl Fn(&'static Table, Inheritance) -> u8) -> Option<u8> {
         let (table, header) = (self.table, &self.table.header);
         let awaited = SigSet::from_iter(signals::HANDLED.into_iter().chain([Signal::SIGCHLD]));
-        let (mut start_at, mut reaper) = (Instant::now(), Reaper::default());
+        let mut start_at = Instant::now();
         loop {
             if self.supervisor.is_none() && Instant::now() >= start_at {
                 memory::trim_heap();
@@ -127,10 +132,11 @@ impl Keeper {
                     start_at = Instant::now() + self.pause_after(true);
                 }
             }
-            let deadline = self.supervisor.is_none().then_some(start_at).into_iter().chain(reaper.next_round).min();
+            let deadline =
+                self.supervisor.is_none().then_some(start_at).into_iter().chain(self.reaper.next_round).min();
             match signals::wait(&awaited, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))) {
                 Some(Signal::SIGCHLD) | None => {
-                    let Some(status) = reaper.reap(table, &mut self.supervisor) else { continue };
+                    let Some(status) = self.reaper.reap(table, &mut self.supervisor) else { continue };
                     header.crash_status.store(status.into_raw(), SeqCst);
                     if header.wants_upgrade.swap(false, SeqCst) {
                         return None;

@@ -5,7 +5,7 @@ use super::succession::Supervisor;
 use super::table::{Phase, Record, Table};
 use super::tree::{self, Member};
 use nix::libc;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
@@ -47,10 +47,11 @@ impl Reaper {
             return supervisor_status;
         }
         let share = (table.records().len() / MOST_SHARES).max(SMALLEST_SHARE);
-        let (crowds, few): (Vec<_>, Vec<_>) = ended_by_app(table, share, others).partition(|app| app.len() == share);
+        let (crowds, few): (Vec<_>, Vec<_>) = ended_mains_by_app(table, share).partition(|app| app.len() == share);
         let is_paced = !crowds.is_empty() && table.header.stop_requests.load(SeqCst) == 0;
         let served = few.into_iter().chain(crowds.into_iter().filter(|_| is_due || !is_paced)).flatten();
-        let count = served.chain(supervisor_pid.and_then(|pid| Ended::peek(Some(pid)))).map(collect).count();
+        let supervisor = supervisor_pid.and_then(|pid| Ended::peek(Some(pid)));
+        let count = served.chain(ended_leftovers(table, others)).chain(supervisor).map(collect).count();
         sweep(table, others);
         self.next_round.get_or_insert(Instant::now() + if is_paced { BETWEEN_SHARES } else { Duration::ZERO });
         if is_paced && count == 0 {
@@ -76,22 +77,27 @@ fn collect_oldest(mut collect: impl FnMut(Ended) -> bool) -> bool {
     false
 }
 
-/// At most `share` for each app, of the children that an instance is waiting for.
-fn ended_by_app(table: &Table, share: usize, others: impl FnOnce() -> Vec<i32>) -> impl Iterator<Item = Vec<Ended>> {
-    let lingers = table.records().iter().any(|record| record.phase() == Phase::Lingering);
-    let mut orphans = if lingers { tree::find_orphans(table, others()) } else { HashMap::new() };
+/// At most `share` for each app.
+fn ended_mains_by_app(table: &Table, share: usize) -> impl Iterator<Item = Vec<Ended>> {
     let mut by_app: BTreeMap<u32, Vec<Ended>> = BTreeMap::new();
-    for (number, record) in table.records().iter().enumerate() {
-        let (main, leftovers) = match record.phase() {
-            Phase::Alive => (Some(record.pid()), None),
-            Phase::Reaped | Phase::Lingering => (None, orphans.remove(&number)),
-            Phase::Gone => continue,
-        };
+    for record in table.records().iter().filter(|record| record.phase() == Phase::Alive) {
         let ended = by_app.entry(table.app_of(record)).or_default();
-        let pids = main.into_iter().chain(leftovers.unwrap_or_default());
-        ended.extend(pids.filter_map(|pid| Ended::peek(Some(pid))).take(share - ended.len()));
+        if ended.len() < share {
+            ended.extend(Ended::peek(Some(record.pid())));
+        }
     }
     by_app.into_values()
+}
+
+/// Those that outlived a main process, which has had its turn.
+fn ended_leftovers(table: &Table, candidates: impl FnOnce() -> Vec<i32>) -> Vec<Ended> {
+    let lingers = |record: &Record| record.phase() == Phase::Lingering;
+    if !table.records().iter().any(lingers) {
+        return Vec::new();
+    }
+    let orphans = tree::find_orphans(table, candidates()).into_iter();
+    let leftovers = orphans.filter(|&(number, _)| table.records().get(number).is_some_and(lingers));
+    leftovers.flat_map(|(_, pids)| pids).filter_map(|pid| Ended::peek(Some(pid))).collect()
 }
 
 /// Decides, for each record whose main process has ended, whether its tree is gone.
