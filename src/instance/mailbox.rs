@@ -49,6 +49,13 @@ impl Mailbox {
         self.send(Letter::Notice(notice));
     }
 
+    pub(super) fn reason_to_stop(&self) -> Option<String> {
+        let letters = self.letters.lock().unwrap();
+        letters
+            .iter()
+            .find_map(|letter| if let Letter::Stop(reason) = letter { Some(reason.to_string()) } else { None })
+    }
+
     pub(super) fn take_if(&self, is_wanted: impl FnOnce(&Letter) -> bool) -> Option<Letter> {
         let mut letters = self.letters.lock().unwrap();
         letters.front().is_some_and(is_wanted).then(|| letters.pop_front())?

@@ -11,7 +11,7 @@ use crate::logs::{Capture, Logs, Outlet};
 use crate::node::Preloads;
 use crate::os::spawn::Spawner;
 use crate::os::table::{Phase, Record, Table};
-use crate::os::tree::{Member, Trees};
+use crate::os::tree::{self, Member, Trees};
 use crate::os::{memory, thread};
 use crate::plan::{App, Scope, Signal};
 use crate::ports::{Notice, Stage, Tenant};
@@ -21,8 +21,11 @@ use nix::libc;
 use std::collections::HashSet;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, RwLock};
+use std::time::{Duration, Instant};
+
+/// The keeper takes less for any crowd, but cannot reap a child that a debugger holds.
+const REAPING_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What every instance's thread uses.
 pub struct Surroundings {
@@ -32,6 +35,8 @@ pub struct Surroundings {
     pub logs: &'static Logs,
     pub preloads: Preloads,
     pub pool: Pool,
+    /// Held for reading while a thread acts, so that an upgrade can bring all to rest.
+    pub activity: RwLock<()>,
     pub report: Box<dyn Fn(Report) + Send + Sync>,
 }
 
@@ -98,17 +103,24 @@ struct Instance {
 impl Instance {
     fn run(&mut self) {
         thread::set_own_name(format_args!("{}.{}", self.start.app.name, self.start.index));
-        let record = self.start.record;
-        self.catch_up();
-        if self.start.is_of_crowd {
-            let _turns = (turns::within_app(self.start.outlet.number()), turns::among_newcomers());
-            self.has_turn = true;
-            self.work();
-            self.has_turn = false;
+        let (record, activity) = (self.start.record, &self.surroundings.activity);
+        self.wait_if_unreaped();
+        {
+            let _acting = activity.read();
+            self.catch_up();
+            if self.start.is_of_crowd {
+                let _turns = (turns::within_app(self.start.outlet.number()), turns::in_crowd());
+                self.has_turn = true;
+                self.work();
+                self.has_turn = false;
+            }
         }
         loop {
             let rings = record.bell.rings();
+            self.wait_if_unreaped();
+            let acting = activity.read();
             let timeout = self.work();
+            drop(acting);
             if self.start.life.is_over() {
                 return;
             }
@@ -119,7 +131,21 @@ impl Instance {
         }
     }
 
-    /// The last supervisor may have launched without living to write it down.
+    /// A process that has ended must not be taken for one that obeys a stop, or that has lived long enough.
+    #[inline(never)]
+    fn wait_if_unreaped(&self) {
+        let (record, began) = (self.start.record, Instant::now());
+        loop {
+            let rings = record.bell.rings();
+            let Some(patience) = REAPING_PATIENCE.checked_sub(began.elapsed()) else { return };
+            if !tree::awaits_keeper(record) {
+                return;
+            }
+            record.bell.wait(rings, Some(patience));
+        }
+    }
+
+    /// The last supervisor may have launched or signalled without living to write it down.
     #[inline(never)]
     fn catch_up(&mut self) {
         let Start { record, life, .. } = &mut self.start;
@@ -128,8 +154,12 @@ impl Instance {
             life.state = State::Backoff { until: now().moment };
             self.feed(Input::Launched { pid });
         }
-        if let Some(reason) = self.start.life.stop_reason.clone() {
+        let ordered = self.start.mailbox.reason_to_stop().filter(|_| self.start.life.run().is_some());
+        if let Some(reason) = self.start.life.stop_reason.clone().or(ordered) {
             self.feed(Input::Stop { reason });
+            if self.start.record.phase() != Phase::Alive {
+                self.feed(Input::Drained);
+            }
         }
         if self.start.life.run().is_some() {
             self.lookout = self.listener_lookout(false);
@@ -266,6 +296,7 @@ impl Instance {
 
     fn launch(&mut self) -> Input {
         let _turn = (!self.has_turn).then(|| turns::within_app(self.start.outlet.number()));
+        let _shared_turn = (!self.has_turn && self.start.life.bad_streak > 1).then(turns::in_crowd);
         self.asked_to_stop = HashSet::new();
         self.lookout = self.listener_lookout(true);
         let launched = equip::launch(self.surroundings, &self.start, &self.recipe);

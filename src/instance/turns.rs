@@ -38,8 +38,9 @@ pub fn within_app(number: u32) -> Turn {
     BY_APP[number as usize % GATES].pass(LANES / 2)
 }
 
-/// A mass start leaves lanes for restarts. And if all had their buffers at once, the heap would be left full of holes.
-pub fn among_newcomers() -> Turn {
-    static NEWCOMERS: Gate = Gate::new();
-    NEWCOMERS.pass(LANES - 2)
+/// A mass start and all crash loops together leave lanes for other restarts. And if a thousand had their buffers at
+/// once, the heap would be left full of holes.
+pub fn in_crowd() -> Turn {
+    static CROWD: Gate = Gate::new();
+    CROWD.pass(LANES - 2)
 }

@@ -6,6 +6,7 @@
 use super::proc::{self, has_ended};
 use super::table::{Family, Phase, Record, Table};
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::{SysconfVar, sysconf};
 use procfs_core::process::Stat;
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,13 @@ pub(super) fn open_pidfd(pid: i32) -> Option<OwnedFd> {
 pub(super) fn send_signal(pidfd: BorrowedFd, signal: i32) {
     // SAFETY: a null siginfo is allowed.
     unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, 0usize, 0) };
+}
+
+/// Whether the main process has ended, and the keeper has yet to ring for it.
+pub fn awaits_keeper(record: &Record) -> bool {
+    let has_ended = |pidfd: OwnedFd| poll(&mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)], 0_u8) == Ok(1);
+    (record.phase() == Phase::Alive && open_pidfd(record.pid()).is_some_and(has_ended))
+        || record.phase() == Phase::Reaped
 }
 
 /// The tops of trees other than main processes, by record number.

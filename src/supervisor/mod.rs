@@ -101,10 +101,8 @@ impl Supervisor {
         let mut trim_at = Some(instance::now().moment + QUIET);
         self.heed_header();
         loop {
-            let (now, may_leave) = (instance::now().moment, !self.upgraders.is_empty());
-            for report in self.gathering.take_if(|due| due <= now || may_leave) {
-                self.take_report(*report);
-            }
+            let now = instance::now().moment;
+            self.take_gathered(|due| due <= now);
             self.act();
             self.upgrade_when_idle();
             if (self.is_stopping && self.fleet.is_down()) || (self.is_upgrading && !self.is_stopping) {
@@ -172,6 +170,10 @@ impl Supervisor {
         if let Some(report) = self.gathering.offer(number, instances, instance::now().moment, report) {
             self.take_report(*report);
         }
+    }
+
+    fn take_gathered(&mut self, is_due: impl Fn(Moment) -> bool) {
+        self.gathering.take_if(is_due).into_iter().for_each(|report| self.take_report(*report));
     }
 
     fn take_report(&mut self, Report { unit, life, happenings }: Report) {

@@ -115,6 +115,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         trees: Trees::new(table),
         logs,
         pool: Default::default(),
+        activity: Default::default(),
         preloads: Preloads::new(table, options.place.path()),
         report,
     }));
@@ -171,6 +172,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
     supervisor.supervise(&inbox);
     inputs::finish_answers();
     if !supervisor.is_stopping {
+        supervisor.take_last_reports(&inbox);
         supervisor.history.flush(FLUSH_PATIENCE);
         logs.pump.freeze(FLUSH_PATIENCE);
         table.header.wants_upgrade.store(true, SeqCst);

@@ -6,6 +6,7 @@ use super::{Message, Supervisor};
 use crate::control::Reply;
 use crate::os::describe;
 use crate::os::succession::RESUME_VARIABLE;
+use crossbeam_channel::Receiver;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::File;
@@ -13,10 +14,12 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 /// What the new program prints if it has read the records. A program that merely exits 0 is not procman.
 const CONSENT: &str = "procman can take over\n";
 const PATIENCE_MILLISECONDS: u16 = 10_000;
+const REST_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The new program's side: reads the records on standard input.
 pub fn give_consent() -> u8 {
@@ -51,6 +54,24 @@ impl Supervisor {
                 });
             }
         }
+    }
+
+    /// Brings the instances' threads to rest for good, and writes down all that they did, so that no event is lost.
+    pub(super) fn take_last_reports(&mut self, inbox: &Receiver<Message>) {
+        let (surroundings, (tell, are_at_rest)) = (self.crew.surroundings(), crossbeam_channel::bounded(1));
+        // On another thread, because a launch can be stuck.
+        let _ = surroundings.pool.run(move || {
+            std::mem::forget(surroundings.activity.write());
+            let _ = tell.send(());
+        });
+        let _ = are_at_rest.recv_timeout(REST_PATIENCE);
+        for message in inbox.try_iter().take(inbox.len()) {
+            if let Message::Report(report) = message {
+                self.gather(report);
+            }
+        }
+        self.take_gathered(|_| true);
+        self.act();
     }
 }
 

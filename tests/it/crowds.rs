@@ -3,7 +3,9 @@
 use crate::support::*;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::Path;
+use std::process::Stdio;
 
 const CROWD: usize = 200;
 
@@ -26,6 +28,16 @@ fn is_reaped(process: &Process) -> bool {
     !Path::new(&format!("/proc/{}", process.pid())).exists()
 }
 
+fn freeze_keeper(procman: &Procman) {
+    procman.signal(SIGSTOP);
+    let state = || std::fs::read_to_string(format!("/proc/{}/status", procman.pid())).unwrap();
+    wait_until("the keeper is frozen", || state().contains("(stopped)"));
+}
+
+fn count_events(site: &Site, kind: &str) -> usize {
+    site.ok("events --json -n 10000").matches(&format!("\"event\":\"{kind}\"")).count()
+}
+
 fn other_is_served_before_half_of_the_crowd(command: &str, processes: usize) {
     let _turn = wait_for_turn_at_load();
     let site = crowd_and_other(command);
@@ -36,9 +48,7 @@ fn other_is_served_before_half_of_the_crowd(command: &str, processes: usize) {
     let mut other = main.descendants();
     other.insert(0, main);
 
-    procman.signal(SIGSTOP);
-    let keeper_state = || std::fs::read_to_string(format!("/proc/{}/status", procman.pid())).unwrap();
-    wait_until("the keeper is frozen", || keeper_state().contains("(stopped)"));
+    freeze_keeper(&procman);
     // Frozen, so that no parent among them reaps a child.
     other.iter().for_each(|process| process.signal(SIGSTOP));
     crowd.iter().chain(&other).for_each(|process| process.signal(SIGKILL));
@@ -79,6 +89,54 @@ fn a_mass_stop_reaches_all_though_the_supervisor_dies_midway() {
     supervisor.signal(SIGKILL);
     wait_until("the rest have gone", || crowd[1..].iter().all(is_reaped));
     assert_eq!(site.pids("crowd"), [crowd[0].pid()]);
+    assert_eq!(count_events(&site, "crash"), 0);
+}
+
+#[test]
+fn a_stop_signal_that_a_killed_supervisor_did_not_write_down_is_no_crash() {
+    let port = free_port();
+    let app = format!("[apps.a]\ncommand = './fixture serve echo'\nport = {port}\ndrain_timeout = '10m'");
+    let site = Site::new(&app).with_fixture();
+    let procman = site.start();
+    let (leaver, supervisor) = (procman.process(site.ready_pids("a", 1)[0]), procman.supervisor());
+    let mut client = client::connect(port).unwrap();
+    client.read_exact(&mut [0]).unwrap();
+    let _stop = Bystander::spawn(site.command("stop a").stderr(Stdio::null()));
+    wait_until("it drains", || site.instance("a").detail.is_some());
+    freeze_keeper(&procman);
+    supervisor.signal(SIGKILL);
+    // In the supervisor's stead.
+    leaver.signal(SIGTERM);
+    wait_until("both have died", || !leaver.is_alive() && !supervisor.is_alive());
+    procman.signal(SIGCONT);
+    assert_eq!(site.wait_for_state("a", "stopped").last_exit.unwrap().reason, "stopped by hand");
+}
+
+#[test]
+fn a_crowd_that_died_just_before_a_stop_has_crashed() {
+    let _turn = wait_for_turn_at_load();
+    let site = Site::new(&format!("[apps.crowd]\ncommand = 'sleep 600'\ninstances = {CROWD}"));
+    let procman = site.start();
+    let crowd = members_of_crowd(&site, &procman);
+    crowd.iter().for_each(|process| process.signal(SIGKILL));
+    wait_until("all have died", || !crowd.iter().any(Process::is_alive));
+    site.ok("stop crowd");
+    wait_until("each crash is told", || count_events(&site, "crash") == CROWD);
+}
+
+#[test]
+fn upgrades_amid_many_exits_lose_no_event() {
+    const RUNS: usize = 40 * 11;
+    let _turn = wait_for_turn_at_load();
+    let site =
+        Site::new("[apps.crowd]\ncommand = 'sleep 0.1; exit 1'\ninstances = 40\nmin_uptime = '1ms'\nmax_restarts = 10");
+    let _procman = site.start();
+    wait_until("all have given up", || {
+        site.ok("upgrade");
+        site.app("crowd").instances.iter().all(|instance| instance.state == "stopped")
+    });
+    wait_until("the last is told", || count_events(&site, "gave_up") == 40);
+    assert_eq!((count_events(&site, "start"), count_events(&site, "crash")), (RUNS, RUNS));
 }
 
 #[test]

@@ -292,7 +292,7 @@ pub static KEYS: &[Key] = &[
         kind: Kind::Duration,
         default: "`\"2s\"`",
         description: "When a changed app is rolled out, how long its first new instance must stay up before the \
-            others are replaced.",
+            others are replaced, a quarter at a time.",
     },
     Key {
         name: "ready.http",
