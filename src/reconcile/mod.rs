@@ -12,7 +12,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use service::Service;
+pub use service::{Amendment, Service, Told};
 pub use slot::Unit;
 
 use crate::plan::{App, Change, Plan};

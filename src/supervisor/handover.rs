@@ -6,7 +6,7 @@ use crate::config::Sources;
 use crate::os::descriptors::Inheritance;
 use crate::os::table::Table;
 use crate::plan::Settings;
-use crate::reconcile::{Counters, Decisions, Fleet, Number, Service};
+use crate::reconcile::{Amendment, Counters, Decisions, Fleet, Number, Service};
 use crate::store::Journal;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -17,7 +17,9 @@ use std::sync::Arc;
 /// Of all that is handed over: these entries, the shared table, the roles of descriptors and the
 /// keeper's estate. A release that changes any of them, other than by adding what its
 /// predecessors ignore, raises it, and still reads the older ones.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// An app with this many slots is written down by amendments, which cost a copy of its slots.
+const LARGE_APP: usize = 16;
 pub const REFUSAL: &str = "it cannot read the records";
 
 /// What holds for the supervisor as a whole.
@@ -63,6 +65,8 @@ enum Entry<'a> {
     Counters(Counters),
     Standing(Cow<'a, Standing>),
     Service(Cow<'a, Service>),
+    /// Since format 2.
+    Amendment(Box<Amendment>),
     Gone(Number),
 }
 
@@ -82,6 +86,10 @@ pub fn take_over(
         Entry::Counters(latest) => counters = latest,
         Entry::Standing(latest) => standing = Some(latest.into_owned()),
         Entry::Service(service) => drop(services.insert(service.number(), service.into_owned())),
+        Entry::Amendment(amendment) => {
+            let earlier = services.remove(&amendment.number());
+            services.insert(amendment.number(), amendment.applied_to(earlier));
+        }
         Entry::Gone(number) => drop(services.remove(&number)),
     })?;
     Ok((journal, Fleet::restore(services.into_values(), counters), standing))
@@ -91,9 +99,11 @@ pub fn take_over(
 pub fn try_reading(records: impl BufRead) -> Result<(), String> {
     let mut entries = records.lines().map(|line| serde_json::from_str::<Entry>(&line.unwrap_or_default()));
     match entries.next() {
-        Some(Ok(Entry::Format(FORMAT))) => entries.try_for_each(|entry| entry.map(drop).map_err(|_| REFUSAL.into())),
+        Some(Ok(Entry::Format(1..=FORMAT))) => {
+            entries.try_for_each(|entry| entry.map(drop).map_err(|_| REFUSAL.into()))
+        }
         Some(Ok(Entry::Format(other))) => {
-            Err(format!("{REFUSAL}, which have format {other}; it knows format {FORMAT}"))
+            Err(format!("{REFUSAL}, which have format {other}; it knows formats up to {FORMAT}"))
         }
         _ => Err(REFUSAL.into()),
     }
@@ -112,10 +122,18 @@ impl Supervisor {
         }
         let (fleet, standing) = (&self.fleet, || Entry::Standing(Cow::Borrowed(&self.standing)));
         let counters = || [Entry::Counters(fleet.counters())].into_iter();
-        let entry = |&number| {
-            fleet.service(number).map_or(Entry::Gone(number), |service| Entry::Service(Cow::Borrowed(service)))
+        let entry = |&number| match fleet.service(number) {
+            Some(service) if service.slots().len() >= LARGE_APP => {
+                Entry::Amendment(self.told.entry(number).or_default().catch_up_with(service).into())
+            }
+            service => {
+                self.told.remove(&number);
+                service.map_or(Entry::Gone(number), |service| Entry::Service(Cow::Borrowed(service)))
+            }
         };
-        let changes = counters().chain(standing_changed.then(standing)).chain(decisions.touched.iter().map(entry));
+        // At once, so that `told` keeps up even if the journal writes everything instead.
+        let entries: Vec<_> = decisions.touched.iter().map(entry).collect();
+        let changes = counters().chain(standing_changed.then(standing)).chain(entries);
         let result = self.journal.record(changes, || everything(fleet, &self.standing));
         if let (Err(error), false) = (&result, self.journal_is_failing) {
             log::error!("cannot keep the records for a takeover: {}", crate::os::describe(error));

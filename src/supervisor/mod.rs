@@ -30,7 +30,7 @@ use crate::observe::{Annals, History, Metrics};
 use crate::os::memory;
 use crate::os::systemd::{self, Milestone};
 use crate::os::table::Table;
-use crate::reconcile::{Fleet, Number, Service};
+use crate::reconcile::{Fleet, Number, Service, Told};
 use crate::report::{Event, Happening, Moment, State};
 use crate::store::Journal;
 use crew::Crew;
@@ -84,6 +84,8 @@ struct Supervisor {
     watching: watching::Watching,
     standing: Standing,
     journal: Journal,
+    /// What the journal has of each large app.
+    told: HashMap<Number, Told>,
     journal_is_failing: bool,
     is_stopping: bool,
     /// A `HUP` counts as answered only once its reload is written down, so a successor repeats it.

@@ -144,6 +144,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         watching: Watching::new(&options.place),
         standing,
         journal,
+        told: Default::default(),
         journal_is_failing: false,
         is_stopping: false,
         reloads_taken: table.header.reloads_done.load(SeqCst),

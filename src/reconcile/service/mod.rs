@@ -1,7 +1,10 @@
 //! One app: what is wanted of it, and what it has.
 
 mod advance;
+mod amendment;
 mod requests;
+
+pub use amendment::{Amendment, Told};
 
 use super::dependencies::{Aspect, Wait};
 use super::rollout::Rollout;

@@ -2,7 +2,7 @@
 
 use crate::instance::machine::{Effect, Input, deadline, step};
 use crate::plan::{App, Plan, RolloutOrder, Signal};
-use crate::reconcile::{Counters, Failure, Fleet, Number, Order, Service};
+use crate::reconcile::{Amendment, Counters, Failure, Fleet, Number, Order, Service, Told};
 use crate::report::{Life, Moment, Now, Termination, UnitId};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -95,7 +95,8 @@ pub struct World {
     /// Whether the fleet is written down and restored after each of its decisions.
     pub is_forgetful: bool,
     now: Moment,
-    counters: Counters,
+    /// What a successor would read, and what the writer remembers of it.
+    journal: BTreeMap<Number, (Option<Service>, Told)>,
     reports: VecDeque<(UnitId, Instance)>,
 }
 
@@ -144,18 +145,30 @@ impl World {
     }
 
     pub fn decide(&mut self) {
+        let counters = self.advance();
+        if self.is_forgetful {
+            self.fleet = Fleet::restore(self.journal.values().filter_map(|(service, _)| service.clone()), counters);
+            self.advance();
+        }
+    }
+
+    fn advance(&mut self) -> Counters {
         let decisions = self.fleet.advance(self.now);
-        self.counters = decisions.counters;
+        if self.is_forgetful {
+            decisions.touched.iter().for_each(|&number| self.write_down(number));
+        }
         self.failures.extend(decisions.failures);
         decisions.orders.into_iter().for_each(|order| self.carry_out(order));
-        if self.is_forgetful {
-            let journal = serde_json::to_string(&(self.fleet.services().collect::<Vec<_>>(), self.counters)).unwrap();
-            let (services, counters): (Vec<Service>, _) = serde_json::from_str(&journal).unwrap();
-            self.fleet = Fleet::restore(services, counters);
-            let decisions = self.fleet.advance(self.now);
-            self.failures.extend(decisions.failures);
-            decisions.orders.into_iter().for_each(|order| self.carry_out(order));
-        }
+        decisions.counters
+    }
+
+    fn write_down(&mut self, number: Number) {
+        let (earlier, mut told) = self.journal.remove(&number).unwrap_or_default();
+        let Some(service) = self.fleet.service(number) else { return };
+        let line = serde_json::to_string(&told.catch_up_with(service)).unwrap();
+        let read = serde_json::from_str::<Amendment>(&line).unwrap().applied_to(earlier);
+        assert_eq!(read.slots(), service.slots());
+        self.journal.insert(number, (Some(read), told));
     }
 
     fn carry_out(&mut self, order: Order) {

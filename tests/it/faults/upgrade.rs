@@ -77,11 +77,11 @@ fn a_program_that_cannot_take_over_is_refused_before_anything_changes() {
     let procman = start_by_link(&site);
     let (pids, supervisor) = (site.pids("a"), procman.supervisor());
     let newer_format =
-        format!("#!/bin/sh\nsed 's/\"Format\":1/\"Format\":2/' | '{}' \"$@\"", env!("CARGO_BIN_EXE_procman"));
+        format!("#!/bin/sh\nsed 's/\"Format\":2/\"Format\":3/' | '{}' \"$@\"", env!("CARGO_BIN_EXE_procman"));
     for (script, cause) in [
         ("#!/bin/sh\nexit 0", "it does not answer as procman does"),
         ("#!/no/such/interpreter", "No such file"),
-        (&newer_format, "which have format 2; it knows format 1"),
+        (&newer_format, "which have format 3; it knows formats up to 2"),
     ] {
         replace_program(&site, script);
         assert_contains(&site.fails("upgrade"), cause);
