@@ -133,10 +133,12 @@ impl Keeper {
                 }
             }
             let deadline =
-                self.supervisor.is_none().then_some(start_at).into_iter().chain(self.reaper.next_round).min();
+                self.supervisor.is_none().then_some(start_at).into_iter().chain(self.reaper.next_round()).min();
             match signals::wait(&awaited, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))) {
-                Some(Signal::SIGCHLD) | None => {
-                    let Some(status) = self.reaper.reap(table, &mut self.supervisor) else { continue };
+                signal @ (Some(Signal::SIGCHLD) | None) => {
+                    let Some(status) = self.reaper.reap(table, &mut self.supervisor, signal.is_some()) else {
+                        continue;
+                    };
                     header.crash_status.store(status.into_raw(), SeqCst);
                     if header.wants_upgrade.swap(false, SeqCst) {
                         return None;

@@ -25,7 +25,7 @@ use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
 /// The keeper takes less for any crowd, but cannot reap a child that a debugger holds.
-const REAPING_PATIENCE: Duration = Duration::from_secs(1);
+const REAPING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What every instance's thread uses.
 pub struct Surroundings {

@@ -3,6 +3,7 @@
 pub mod acceptor;
 pub mod bell;
 pub mod credentials;
+mod crowds;
 pub mod descriptors;
 mod helper;
 pub mod memory;

@@ -1,11 +1,12 @@
 //! The keeper's reaping, in an order that keeps no app waiting behind another's mass exit.
 
+use super::crowds::{Crowds, SMALLEST_CROWD, Streak};
 use super::proc;
 use super::succession::Supervisor;
 use super::table::{Phase, Record, Table};
 use super::tree::{self, Member};
 use nix::libc;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,24 +15,32 @@ use std::time::{Duration, Instant};
 /// A round takes so many children as the kernel offers them, oldest first, before it looks at whose they are.
 const UNSORTED_MAINS: usize = 4;
 const UNSORTED_ORPHANS: usize = 256;
-/// An app with this many exits waiting is a crowd, and gets this many in a round.
-const SMALLEST_SHARE: usize = 16;
-/// A round costs time for each child, so shares of a fixed size would be quadratic. This also bounds a crowd's wait.
-const MOST_SHARES: usize = 64;
-/// What follows from a share, such as new launches, must leave CPU time for other apps.
-const BETWEEN_SHARES: Duration = Duration::from_millis(8);
 /// While a crowd dies, each death would wake the keeper.
 const BETWEEN_LOOKS: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub struct Reaper {
-    /// Set while ended children may be waiting, of whom no signal will tell.
-    pub next_round: Option<Instant>,
+    crowds: Crowds<Exit>,
+    streak: Streak,
+    /// Ended children may be waiting, of whom no signal will tell.
+    has_more: bool,
+}
+
+/// A main process in a crowd.
+struct Exit {
+    record: usize,
+    pid: i32,
+    /// Nothing of its tree outlived it. Orphans are listed once for a whole crowd, as that costs time for each child.
+    was_alone: bool,
 }
 
 impl Reaper {
+    pub fn next_round(&self) -> Option<Instant> {
+        self.has_more.then(Instant::now).or(self.crowds.deadline())
+    }
+
     /// Reaps children that have ended, and tells the records. Returns the supervisor's status if it was one.
-    pub fn reap(&mut self, table: &Table, supervisor: &mut Option<Supervisor>) -> Option<ExitStatus> {
+    pub fn reap(&mut self, table: &Table, supervisor: &mut Option<Supervisor>, has_signal: bool) -> Option<ExitStatus> {
         let supervisor_pid = supervisor.as_ref().map(Supervisor::pid);
         let others = || own_children().into_iter().filter(|&pid| Some(pid) != supervisor_pid).collect();
         let mut supervisor_status = None;
@@ -41,24 +50,76 @@ impl Reaper {
             }
             child.collect(table)
         };
-        let is_due = self.next_round.take_if(|moment| *moment <= Instant::now()).is_some();
-        if self.next_round.is_none() && collect_oldest(&mut collect) {
+        let (now, is_stopping) = (Instant::now(), table.header.stop_requests.load(SeqCst) > 0);
+        if is_stopping {
+            self.crowds = Crowds::default();
+        }
+        let takes_any = std::mem::take(&mut self.has_more) || self.crowds.deadline().is_none();
+        let is_done = takes_any && collect_oldest(|child| collect(child).inspect(|&app| self.streak.extend(app, now)));
+        if let Some(app) = self.streak.take_rush().filter(|_| !is_stopping) {
+            self.crowds.expect(app, alive(table).filter(|record| table.app_of(record) == app).count(), now);
+        }
+        if is_done {
             sweep(table, others);
             return supervisor_status;
         }
-        let share = (table.records().len() / MOST_SHARES).max(SMALLEST_SHARE);
-        let (crowds, few): (Vec<_>, Vec<_>) = ended_mains_by_app(table, share).partition(|app| app.len() == share);
-        let is_paced = !crowds.is_empty() && table.header.stop_requests.load(SeqCst) == 0;
-        let served = few.into_iter().chain(crowds.into_iter().filter(|_| is_due || !is_paced)).flatten();
-        let supervisor = supervisor_pid.and_then(|pid| Ended::peek(Some(pid)));
-        let count = served.chain(ended_leftovers(table, others)).chain(supervisor).map(collect).count();
-        sweep(table, others);
-        self.next_round.get_or_insert(Instant::now() + if is_paced { BETWEEN_SHARES } else { Duration::ZERO });
-        if is_paced && count == 0 {
+        let mut needs_sweep = takes_any;
+        if takes_any || has_signal {
+            let mains = self.sort_out_crowds(table, is_stopping).into_iter();
+            let supervisor = supervisor_pid.and_then(|pid| Ended::peek(Some(pid)));
+            needs_sweep |= mains.chain(ended_leftovers(table, others)).chain(supervisor).map(collect).count() > 0;
+        }
+        let (shares, has_finished_one) = self.crowds.take_shares(Instant::now(), |app| exits_of(table, app, others));
+        shares.iter().for_each(|exit| exit.collect(table));
+        self.has_more = has_finished_one || self.crowds.deadline().is_none();
+        if needs_sweep || shares.iter().any(|exit| !exit.was_alone) {
+            sweep(table, others);
+        } else if shares.is_empty() && !self.has_more {
             std::thread::sleep(BETWEEN_LOOKS);
         }
         supervisor_status
     }
+
+    /// Returns the main processes that have ended and are of no crowd.
+    fn sort_out_crowds(&mut self, table: &Table, is_stopping: bool) -> Vec<Ended> {
+        let most = if is_stopping { usize::MAX } else { SMALLEST_CROWD };
+        let mut by_app: BTreeMap<u32, (usize, Vec<Ended>)> = BTreeMap::new();
+        for record in alive(table).filter(|record| !self.crowds.contains(table.app_of(record))) {
+            let (instances, ended) = by_app.entry(table.app_of(record)).or_default();
+            *instances += 1;
+            if ended.len() < most {
+                ended.extend(Ended::peek(Some(record.pid())));
+            }
+        }
+        for (app, (instances, _)) in by_app.extract_if(.., |_, (_, ended)| ended.len() == most) {
+            self.crowds.add(app, instances, Instant::now());
+        }
+        by_app.into_values().flat_map(|(_, ended)| ended).collect()
+    }
+}
+
+impl Exit {
+    /// Unless a round that took the oldest children has done so.
+    fn collect(&self, table: &Table) {
+        let record = &table.records()[self.record];
+        let is_waiting = record.phase() == Phase::Alive && record.pid() == self.pid;
+        if is_waiting && Ended::peek(Some(self.pid)).and_then(|child| child.collect(table)).is_some() && self.was_alone
+        {
+            settle(record, Phase::Gone);
+        }
+    }
+}
+
+fn alive(table: &Table) -> impl Iterator<Item = &Record> {
+    table.records().iter().filter(|record| record.phase() == Phase::Alive)
+}
+
+fn exits_of(table: &Table, app: u32, candidates: impl FnOnce() -> Vec<i32>) -> VecDeque<Exit> {
+    let ended = |record| Some((table.number_of(record), Ended::peek(Some(Record::pid(record)))?.pid));
+    let ended: Vec<_> = alive(table).filter(|record| table.app_of(record) == app).filter_map(ended).collect();
+    // Only now, since a process hands its children to the keeper as it ends.
+    let orphans = tree::find_orphans(table, candidates());
+    ended.into_iter().map(|(record, pid)| Exit { record, pid, was_alone: !orphans.contains_key(&record) }).collect()
 }
 
 /// For when there is no supervisor, and so nothing to leave time for.
@@ -68,25 +129,13 @@ pub fn reap_all(table: &Table) {
 }
 
 /// Returns whether none is left.
-fn collect_oldest(mut collect: impl FnMut(Ended) -> bool) -> bool {
+fn collect_oldest(mut collect: impl FnMut(Ended) -> Option<u32>) -> bool {
     let (mut mains, mut orphans) = (0, 0);
     while mains < UNSORTED_MAINS && orphans < UNSORTED_ORPHANS {
         let Some(child) = Ended::peek(None) else { return true };
-        *if collect(child) { &mut mains } else { &mut orphans } += 1;
+        *if collect(child).is_some() { &mut mains } else { &mut orphans } += 1;
     }
     false
-}
-
-/// At most `share` for each app.
-fn ended_mains_by_app(table: &Table, share: usize) -> impl Iterator<Item = Vec<Ended>> {
-    let mut by_app: BTreeMap<u32, Vec<Ended>> = BTreeMap::new();
-    for record in table.records().iter().filter(|record| record.phase() == Phase::Alive) {
-        let ended = by_app.entry(table.app_of(record)).or_default();
-        if ended.len() < share {
-            ended.extend(Ended::peek(Some(record.pid())));
-        }
-    }
-    by_app.into_values()
 }
 
 /// Those that outlived a main process, which has had its turn.
@@ -109,10 +158,14 @@ pub(super) fn sweep(table: &Table, candidates: impl FnOnce() -> Vec<i32>) {
     let orphans = tree::find_orphans(table, candidates());
     for record in ended() {
         let phase = if orphans.contains_key(&table.number_of(record)) { Phase::Lingering } else { Phase::Gone };
-        if phase != record.phase() {
-            record.set_phase(phase);
-            record.bell.ring();
-        }
+        settle(record, phase);
+    }
+}
+
+fn settle(record: &Record, phase: Phase) {
+    if phase != record.phase() {
+        record.set_phase(phase);
+        record.bell.ring();
     }
 }
 
@@ -144,12 +197,14 @@ impl Ended {
         (pid != 0).then_some(Self { pid, status: if code == libc::CLD_EXITED { status << 8 } else { status } })
     }
 
-    /// Returns whether it was a main process. Its record hears of it before the pid is free to be used again.
-    fn collect(self, table: &Table) -> bool {
+    /// Returns its app if it was a main process. Its record hears of it before the pid is free to be used again.
+    fn collect(self, table: &Table) -> Option<u32> {
         let is_main = |record: &&Record| record.pid() == self.pid && record.phase() == Phase::Alive;
-        let record = table.records().iter().find(is_main).inspect(|record| record.end_main(self.status));
+        let record = table.records().iter().find(is_main);
+        let app = record.map(|record| table.app_of(record));
+        record.inspect(|record| record.end_main(self.status));
         // SAFETY: a null status is allowed.
         unsafe { libc::waitpid(self.pid, std::ptr::null_mut(), libc::WNOHANG | libc::__WALL) };
-        record.is_some()
+        app
     }
 }

@@ -93,6 +93,25 @@ fn a_mass_stop_reaches_all_though_the_supervisor_dies_midway() {
 }
 
 #[test]
+fn a_successor_knows_each_instance_of_a_large_app() {
+    let site = Site::new("[apps.crowd]\ncommand = 'sleep 600'\ninstances = 40");
+    let procman = site.start();
+    for instances in [40, 20, 3, 30] {
+        site.ok(&format!("scale crowd {instances}"));
+        let victim = site.ready_pids("crowd", instances)[instances - 1];
+        procman.process(victim).signal(SIGKILL);
+        wait_until("it is back", || !site.ready_pids("crowd", instances).contains(&victim));
+        site.ok("stop crowd.1");
+        let known = || site.app("crowd").instances.into_iter().map(|one| (one.pid, one.state, one.restarts));
+        let (before, supervisor): (Vec<_>, _) = (known().collect(), procman.supervisor());
+        supervisor.signal(SIGKILL);
+        wait_until("it has died", || !supervisor.is_alive());
+        assert_eq!(known().collect::<Vec<_>>(), before);
+        site.ok("start crowd.1");
+    }
+}
+
+#[test]
 fn a_stop_signal_that_a_killed_supervisor_did_not_write_down_is_no_crash() {
     let port = free_port();
     let app = format!("[apps.a]\ncommand = './fixture serve echo'\nport = {port}\ndrain_timeout = '10m'");
