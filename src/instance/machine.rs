@@ -133,6 +133,17 @@ pub fn step(life: &mut Life, input: Input, app: &App, now: Now, dice: f64) -> Ve
     step.effects
 }
 
+/// For a run that a dead supervisor has replaced without writing that down. Returns the exit, which is all to tell.
+pub fn end_missed_run(life: &mut Life, termination: Termination, app: &App, now: Now) -> Option<Happening> {
+    if life.run()?.main_end.is_none() {
+        step(life, Input::MainEnded { termination, leftovers: false }, app, now, 0.5);
+    }
+    step(life, Input::TreeGone, app, now, 0.5).into_iter().find_map(|effect| match effect {
+        Effect::Tell(happening) => Some(happening),
+        Effect::Launch | Effect::AskToStop(_) | Effect::KillTree => None,
+    })
+}
+
 fn with_run(run: Run) -> State {
     if run.ready_at.is_some() { State::Running(run) } else { State::Starting(run) }
 }

@@ -148,10 +148,15 @@ impl Instance {
     /// The last supervisor may have launched or signalled without living to write it down.
     #[inline(never)]
     fn catch_up(&mut self) {
-        let Start { record, life, .. } = &mut self.start;
-        let pid = record.pid();
+        let Start { record, life, app, .. } = &mut self.start;
+        let (pid, last_end, now) = (record.pid(), termination(record), now());
         if record.phase() != Phase::Gone && life.run().is_none_or(|run| run.pid != pid) {
-            life.state = State::Backoff { until: now().moment };
+            // The record keeps the last run's status for as long as this one lives.
+            if record.phase() == Phase::Alive {
+                let missed = machine::end_missed_run(life, last_end, app, now);
+                self.untold.extend(missed.map(|happening| (now.wall, happening, None)));
+            }
+            life.state = State::Backoff { until: now.moment };
             self.feed(Input::Launched { pid });
         }
         let ordered = self.start.mailbox.reason_to_stop().filter(|_| self.start.life.run().is_some());

@@ -30,8 +30,7 @@ impl Supervisor {
 pub fn start_supervisor(table: &'static Table, supervise: impl FnOnce(Inheritance) -> u8) -> io::Result<Supervisor> {
     let kept = descriptors::close_unkept(table)?;
     for record in table.records().iter().filter(|record| record.phase() == Phase::Alive && record.pid() == 0) {
-        // The last supervisor died between announcing a child and making it.
-        record.end_main(libc::SIGKILL);
+        // The last supervisor died between announcing a child and making it. The status is still the last run's.
         record.set_phase(Phase::Gone);
     }
     // SAFETY: without CLONE_VM this is a fork, and no other thread can hold a lock.

@@ -112,6 +112,24 @@ fn a_successor_knows_each_instance_of_a_large_app() {
 }
 
 #[test]
+fn an_exit_that_a_killed_supervisor_answered_but_did_not_write_down_keeps_its_status() {
+    let _turn = wait_for_turn_at_load();
+    let site = Site::new(&format!("[apps.crowd]\ncommand = 'sleep 600'\ninstances = {CROWD}\nmin_uptime = '1ms'"));
+    let procman = site.start();
+    for (restarts, (signal, name)) in (1..).zip([(SIGTERM, "TERM"), (SIGHUP, "HUP"), (SIGTERM, "TERM")]) {
+        let (crowd, supervisor) = (members_of_crowd(&site, &procman), procman.supervisor());
+        crowd.iter().for_each(|process| process.signal(signal));
+        wait_until("relaunching is under way", || is_reaped(&crowd[CROWD / 4]));
+        supervisor.signal(SIGKILL);
+        wait_until("it has died", || !supervisor.is_alive());
+        wait_until("all are back", || site.app("crowd").instances.iter().all(|one| one.restarts == restarts));
+        for instance in site.app("crowd").instances {
+            assert_eq!(instance.last_exit.and_then(|exit| exit.signal).as_deref(), Some(name));
+        }
+    }
+}
+
+#[test]
 fn a_stop_signal_that_a_killed_supervisor_did_not_write_down_is_no_crash() {
     let port = free_port();
     let app = format!("[apps.a]\ncommand = './fixture serve echo'\nport = {port}\ndrain_timeout = '10m'");
