@@ -2,7 +2,7 @@
 
 use nix::libc;
 use procfs_core::FromRead;
-use procfs_core::process::{LimitValue, Limits, Stat};
+use procfs_core::process::{LimitValue, Limits, Stat, StatFlags};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
@@ -36,6 +36,10 @@ pub(super) fn stat(pid: i32) -> Option<Stat> {
     let mut line = [0; 1024];
     let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
     Stat::from_read(&line[..length]).ok()
+}
+
+pub(super) fn is_before_exec(pid: i32) -> bool {
+    stat(pid).is_some_and(|stat| stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0 && stat.state != 'Z')
 }
 
 /// The soft limit on file locks, which the kernel ignores and children inherit.

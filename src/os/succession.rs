@@ -1,15 +1,19 @@
 //! How the keeper makes a supervisor, and how it becomes a newer program.
 
 use super::descriptors::{self, Inheritance};
+use super::proc;
 use super::table::{Phase, Table};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io;
+use std::time::{Duration, Instant};
 
 /// Carries what the keeper knows across the `exec` of an upgrade.
 pub const RESUME_VARIABLE: &str = "PROCMAN_RESUME";
+/// A launch may hang, as on a folder whose server is down.
+const LAUNCH_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The supervisor, for as long as it has not been reaped.
 pub struct Supervisor(Pid);
@@ -25,9 +29,20 @@ impl Supervisor {
     }
 }
 
+/// A child that the last supervisor had just made may still have to take its descriptors from the shared table.
+fn wait_for_launches(table: &Table) {
+    let began = Instant::now();
+    for record in table.records().iter().filter(|record| record.phase() == Phase::Alive) {
+        while proc::is_before_exec(record.pid()) && began.elapsed() < LAUNCH_PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
 /// Runs `supervise` in a copy of this process that shares its descriptor table.
 /// The caller has no other threads and no living supervisor.
 pub fn start_supervisor(table: &'static Table, supervise: impl FnOnce(Inheritance) -> u8) -> io::Result<Supervisor> {
+    wait_for_launches(table);
     let kept = descriptors::close_unkept(table)?;
     for record in table.records().iter().filter(|record| record.phase() == Phase::Alive && record.pid() == 0) {
         // The last supervisor died between announcing a child and making it. The status is still the last run's.

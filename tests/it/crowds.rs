@@ -124,7 +124,8 @@ fn an_exit_that_a_killed_supervisor_answered_but_did_not_write_down_keeps_its_st
         wait_until("it has died", || !supervisor.is_alive());
         wait_until("all are back", || site.app("crowd").instances.iter().all(|one| one.restarts == restarts));
         for instance in site.app("crowd").instances {
-            assert_eq!(instance.last_exit.and_then(|exit| exit.signal).as_deref(), Some(name));
+            let exit = instance.last_exit.unwrap();
+            assert_eq!((exit.signal.as_deref(), exit.code), (Some(name), None));
         }
     }
 }
