@@ -130,6 +130,23 @@ fn an_exit_that_a_killed_supervisor_answered_but_did_not_write_down_keeps_its_st
     }
 }
 
+/// The moment cannot be arranged, so it is tried often.
+#[test]
+fn launches_that_a_killed_supervisor_had_begun_do_not_fail() {
+    let _turn = wait_for_turn_at_load();
+    let site = Site::new("[apps.few]\ncommand = 'sleep 600'\ninstances = 12\nrestart_delay_max = '0s'");
+    let procman = site.start();
+    for _ in 0..12 {
+        let (old, supervisor) = (site.pids("few"), procman.supervisor());
+        let few: Vec<_> = old.iter().map(|&pid| procman.process(pid)).collect();
+        few.iter().for_each(|process| process.signal(SIGTERM));
+        supervisor.signal(SIGKILL);
+        wait_until("it has died", || !supervisor.is_alive());
+        wait_until("all are back", || site.pids("few").iter().all(|pid| !old.contains(pid)));
+        assert!(site.app("few").instances.into_iter().all(|instance| instance.last_exit.unwrap().code.is_none()));
+    }
+}
+
 #[test]
 fn a_stop_signal_that_a_killed_supervisor_did_not_write_down_is_no_crash() {
     let port = free_port();
