@@ -41,7 +41,7 @@ pub fn log(bytes: &[u8]) {
         texts.0
     };
     let lines = files.iter().flat_map(|(_, bytes)| bytes.split_inclusive(|&byte| byte == b'\n'));
-    let lines: Vec<&[u8]> = lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line)).collect();
+    let lines: Vec<&[u8]> = lines.map(|line| line.trim_suffix(b"\n")).collect();
     let last = &lines[lines.len().saturating_sub(choice.into())..];
     let extent = Extent { lines: Some(choice.into()), ..Extent::default() };
     assert_eq!(read(true, extent), last);

@@ -70,7 +70,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let message = self.message.strip_prefix("error: ").unwrap_or(&self.message);
+        let message = self.message.trim_prefix("error: ");
         f.write_str(&message.lines().map(inert).collect::<Vec<_>>().join("\n"))
     }
 }

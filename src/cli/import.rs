@@ -58,7 +58,7 @@ fn unmet_needs(path: &Path, toml: &str) -> Vec<String> {
     let problems = config::resolve(&Sources::of_text(path, toml), None).err().unwrap_or_default();
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error);
     Vec::from_iter(errors.map(|problem| {
-        let line = problem.excerpt.as_ref().map(|excerpt| format!("line {} of ", excerpt.line)).unwrap_or_default();
+        let line = problem.excerpt.as_ref().map_or_default(|excerpt| format!("line {} of ", excerpt.line));
         format!("{line}the result does not load yet: {}; {}", problem.message, problem.fix)
     }))
 }

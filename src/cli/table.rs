@@ -61,7 +61,7 @@ impl Row {
             instance.restarts.to_string(),
             or_dash(instance.cpu_percent.map(|percent| format!("{percent:.1}%"))),
             or_dash(instance.memory_bytes.map(size)),
-            instance.detail.as_deref().map(inert).unwrap_or_default(),
+            instance.detail.as_deref().map_or_default(inert),
         ];
         Self { cells, state: Some(instance.state) }
     }

@@ -168,7 +168,7 @@ impl Loader {
         let path = |name| Some(folder.join(reader.path(&reader.field(name)?)?.value));
         let address = |text: &str| {
             let on_loopback = |port: NonZeroU16| SocketAddr::from((Ipv4Addr::LOCALHOST, port.get()));
-            text.parse().ok().or_else(|| text.strip_prefix("localhost:").unwrap_or(text).parse().ok().map(on_loopback))
+            text.parse().ok().or_else(|| text.trim_prefix("localhost:").parse().ok().map(on_loopback))
         };
         Settings { pid_file: path("pid_file"), log_file: path("log_file"), metrics: reader.value("metrics", address) }
     }

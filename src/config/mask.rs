@@ -17,7 +17,7 @@ pub fn toml(text: &str) -> String {
         // The lines up to the closing quote are more of the same value.
         after_broken_string ^= line.iter().any(|token| is_unclosed(&text[span(token)], token.kind()));
     }
-    String::from_utf8_lossy(&masker.bytes).into_owned()
+    String::from_utf8_lossy_owned(masker.bytes)
 }
 
 /// Shows only the `NAME=` at the start of a line.
@@ -29,7 +29,7 @@ pub fn env_file(text: &str) -> String {
         blank(&mut bytes[start + shown..start + line.len()], b'*');
         start += line.len();
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy_owned(bytes)
 }
 
 struct Masker<'a> {

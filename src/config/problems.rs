@@ -61,7 +61,7 @@ impl Problems {
     /// The first of the worst problems, on one line.
     pub fn summary(&self) -> String {
         let Some(first) = self.iter().min_by_key(|problem| problem.severity) else { return String::new() };
-        let position = first.excerpt.as_ref().map(|at| format!(":{}:{}", at.line, at.column)).unwrap_or_default();
+        let position = first.excerpt.as_ref().map_or_default(|at| format!(":{}:{}", at.line, at.column));
         let more = match self.count(first.severity) - 1 {
             0 => String::new(),
             others => format!(" (and {others} more)"),

@@ -21,7 +21,7 @@ pub fn boolean(text: &str) -> Option<bool> {
 }
 
 pub fn umask(text: &str) -> Option<u32> {
-    u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8).ok().filter(|mask| *mask <= 0o777)
+    u32::from_str_radix(text.trim_prefix("0o"), 8).ok().filter(|mask| *mask <= 0o777)
 }
 
 /// `u64::MAX` is unlimited.

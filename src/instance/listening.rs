@@ -60,7 +60,7 @@ impl Lookout {
         self.next = now + ((now - self.began) / 8).clamp(Duration::from_millis(least), Duration::from_millis(most));
         match &mut self.sought {
             Sought::Drained(drain) => {
-                let (ports, queued) = tenant.map(Tenant::load).unwrap_or_default();
+                let (ports, queued) = tenant.map_or_default(Tenant::load);
                 drain.is_done(&ports, queued, || trees.members(record)).then_some(Sighting::Drained)
             }
             Sought::Listener { port, earlier } => {
@@ -80,7 +80,7 @@ fn find_listener(
     tenant: Option<Tenant>,
 ) -> Option<Notice> {
     let mut listeners = tcp::listeners(is_early.then_some(port)).ok()?;
-    let held = tenant.map(Tenant::held).unwrap_or_default();
+    let held = tenant.map_or_default(Tenant::held);
     listeners.retain(|listener| !held.contains(&listener.inode));
     let (on_port, elsewhere): (Vec<tcp::Entry>, Vec<_>) =
         listeners.into_iter().partition(|listener| listener.local.port() == port);

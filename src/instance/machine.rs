@@ -356,9 +356,7 @@ impl Step<'_> {
         }
         let now = self.now.moment;
         if let Some(restarts) = policy.max_restarts {
-            while life.recent_restarts.front().is_some_and(|&restart| now.since(restart) > policy.window) {
-                life.recent_restarts.pop_front();
-            }
+            while life.recent_restarts.pop_front_if(|restart| now.since(*restart) > policy.window).is_some() {}
             if life.recent_restarts.len() >= restarts as usize {
                 self.tell(Happening::GaveUp { restarts });
                 return State::Stopped(Rest::GaveUp { restarts });

@@ -57,8 +57,7 @@ impl Mailbox {
     }
 
     pub(super) fn take_if(&self, is_wanted: impl FnOnce(&Letter) -> bool) -> Option<Letter> {
-        let mut letters = self.letters.lock().unwrap();
-        letters.front().is_some_and(is_wanted).then(|| letters.pop_front())?
+        self.letters.lock().unwrap().pop_front_if(|letter| is_wanted(letter))
     }
 
     pub(super) fn send(&self, letter: Letter) {

@@ -31,16 +31,13 @@ impl Capture {
     }
 
     pub fn of_lines(lines: &[String]) -> Self {
-        let tail = lines.iter().flat_map(|line| line.bytes().chain([b'\n'])).collect();
+        let tail = lines.iter().flat_map(|line| line.bytes().chain(*b"\n")).collect();
         Self { state: Mutex::new(State { tail, ..State::default() }), ..Self::default() }
     }
 
     pub(super) fn show_lines(&self, text: &[u8]) {
-        let lines = || text.split_inclusive(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
-        self.listener
-            .lock()
-            .unwrap()
-            .take_if(|listener| lines().any(|line| listener(line.strip_suffix(b"\r").unwrap_or(line))));
+        let lines = || text.split_inclusive(|&byte| byte == b'\n').map(|line| line.trim_suffix(b"\n"));
+        self.listener.lock().unwrap().take_if(|listener| lines().any(|line| listener(line.trim_suffix(b"\r"))));
     }
 
     pub(super) fn pipe_opened(&self) {

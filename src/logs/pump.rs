@@ -183,7 +183,7 @@ impl Pump {
             let mut events = [EpollEvent::empty()];
             let timeout = if has_worked { LINGER_MILLISECONDS.into() } else { EpollTimeout::NONE };
             match self.epoll.wait(&mut events, timeout) {
-                Ok(0) if self.waiting_threads.fetch_update(SeqCst, SeqCst, |n| (n > 1).then(|| n - 1)).is_ok() => {
+                Ok(0) if self.waiting_threads.try_update(SeqCst, SeqCst, |n| (n > 1).then(|| n - 1)).is_ok() => {
                     return;
                 }
                 Ok(0) => {

@@ -65,7 +65,7 @@ fn write_all(path: &Path, entries: &Receiver<Entry>) {
         for entry in [first].into_iter().chain(entries.try_iter().take(BATCH)) {
             match entry {
                 Entry::Event(mut event, output) => {
-                    event.output = output.map(|output| output.last_lines()).unwrap_or_default();
+                    event.output = output.map_or_default(|output| output.last_lines());
                     serde_json::to_writer(&mut lines, &event).expect("an event is plain data");
                     lines.push(b'\n');
                 }

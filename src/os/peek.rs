@@ -29,7 +29,7 @@ fn as_owner<T>(pid: i32, look: impl Fn() -> io::Result<T>) -> io::Result<T> {
 /// `None` for a descriptor that is closed or is no socket.
 fn read_socket_link(pid: i32, fd: RawFd) -> io::Result<Option<u64>> {
     match fs::read_link(format!("/proc/{pid}/fd/{fd}")) {
-        Ok(link) => Ok(link.to_str().and_then(|link| link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok())),
+        Ok(link) => Ok(link.to_str().and_then(|link| link.strip_circumfix("socket:[", ']')?.parse().ok())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }

@@ -73,7 +73,7 @@ mod tests {
             let (timetable, start) = (daily(hour, minute), at(if is_spring { "2027-03-26T12:00Z" } else { "2027-10-29T12:00Z" }));
             let runs = std::iter::successors(timetable.next_after(start), |&run| timetable.next_after(run)).take(4);
             let days: Vec<_> = runs.map(|run| run.to_zoned_datetime(timetable.zone.clone()).date()).collect();
-            prop_assert!(days.windows(2).all(|pair| pair[0].tomorrow().unwrap() == pair[1]), "{days:?}");
+            prop_assert!(days.array_windows().all(|[day, next]| day.tomorrow().unwrap() == *next), "{days:?}");
         }
 
         #[test]

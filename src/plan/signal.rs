@@ -33,7 +33,7 @@ impl FromStr for Signal {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let upper = text.trim().to_ascii_uppercase();
-        let name = format!("SIG{}", upper.strip_prefix("SIG").unwrap_or(&upper));
+        let name = format!("SIG{}", upper.trim_prefix("SIG"));
         let number = upper.parse().ok().or_else(|| Some(name.parse::<Named>().ok()? as i32));
         number
             .and_then(Self::from_number)

@@ -33,7 +33,7 @@ impl Template {
         if !self.is_per_instance() {
             return self.0.to_string();
         }
-        let port = identity.port.map(|port| port.to_string()).unwrap_or_default();
+        let port = identity.port.map_or_default(|port| port.to_string());
         self.0.replace(Self::INDEX, &identity.index.to_string()).replace(Self::PORT, &port)
     }
 }

@@ -40,7 +40,9 @@ impl Desk {
             let memory = memory.inspect_err(note).ok()?;
             let mut bytes = vec![0; length];
             memory.read_exact_at(&mut bytes, address).ok()?;
-            Some((bytes, inode()?)).filter(|_| call.is_waiting())
+            let inode = inode()?;
+            // Last, to show that both were read from the caller and not from an heir of its pid.
+            call.is_waiting().then_some((bytes, inode))
         };
         match call.kind {
             Kind::SetV6Only { value } => {

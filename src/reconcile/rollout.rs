@@ -194,7 +194,7 @@ impl Service {
     }
 
     fn end_rollout(&mut self, decisions: &mut Decisions) {
-        let cause = self.rollout.take().map(|rollout| rollout.cause).unwrap_or_default();
+        let cause = self.rollout.take().map_or_default(|rollout| rollout.cause);
         for slot in &mut self.slots {
             slot.outgoing.iter_mut().for_each(|outgoing| outgoing.dismiss(&cause, decisions));
             for unit in slot.units_mut() {

@@ -129,7 +129,7 @@ impl Place {
 
     /// While no keeper runs: what the last one left, if it was killed.
     pub fn leftovers(&self) -> Vec<Member> {
-        self.holder().map(|holder| tree::family_members(holder.family, &self.untagged())).unwrap_or_default()
+        self.holder().map_or_default(|holder| tree::family_members(holder.family, &self.untagged()))
     }
 
     pub fn is_locked(&self) -> bool {

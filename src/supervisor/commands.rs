@@ -149,7 +149,7 @@ impl Supervisor {
 
     fn begin_loading(&mut self, command: Command) {
         let (action, outbox, sources) = (command.action.clone(), self.outbox.clone(), self.standing.sources.clone());
-        let file = Some(self.options.config.clone()).filter(|_| self.options.sources.is_none());
+        let file = self.options.sources.is_none().then(|| self.options.config.clone());
         let names =
             command.apps.iter().filter_map(|&number| Some(self.fleet.service(number)?.name().to_owned())).collect();
         let restarted = command.selections.iter().filter(|_| matches!(action, Action::Restart { .. }));

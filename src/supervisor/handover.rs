@@ -112,7 +112,7 @@ pub fn try_reading(records: impl BufRead) -> Result<(), String> {
 impl Supervisor {
     pub(super) fn all_records(&self) -> Vec<u8> {
         let lines = everything(&self.fleet, &self.standing).map(|entry| serde_json::to_vec(&entry).unwrap_or_default());
-        lines.flat_map(|line| line.into_iter().chain([b'\n'])).collect()
+        lines.flat_map(|line| line.into_iter().chain(*b"\n")).collect()
     }
 
     pub(super) fn write_down(&mut self, decisions: &Decisions) {

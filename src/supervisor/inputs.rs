@@ -97,7 +97,7 @@ fn relay(request: Request, answer: &mut Answer, outbox: &Sender<Message>, meter:
             Ok(Update::Failed(setbacks)) => {
                 let trouble = |(message, output): Setback| Trouble {
                     message,
-                    output: output.map(|output| output.last_lines()).unwrap_or_default(),
+                    output: output.map_or_default(|output| output.last_lines()),
                 };
                 return answer.send(&Reply::Failed(setbacks.into_iter().map(trouble).collect()));
             }

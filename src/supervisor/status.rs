@@ -155,7 +155,7 @@ impl Snapshot {
         let Self { mut status, trees, first_crashes } = self;
         for (app, output) in status.apps.iter_mut().zip(first_crashes) {
             let Some(details) = &mut app.details else { continue };
-            details.output_before_first_crash = output.map(|output| output.last_lines()).unwrap_or_default();
+            details.output_before_first_crash = output.map_or_default(|output| output.last_lines());
             let is_confined =
                 app.instances.iter().find_map(|instance| instance.pid).is_some_and(peek::cannot_gain_privileges);
             for port in details.port.iter_mut().filter(|port| is_confined && port.ends_with(CAPTURED)) {

@@ -99,7 +99,7 @@ impl Supervisor {
             define_afresh: Box::new(move |names| {
                 let loaded = config::resolve(&sources, Some(names));
                 let loaded = loaded.inspect_err(|problems| own_log::problems(log::Level::Error, problems));
-                loaded.map(|loaded| loaded.plan.apps).unwrap_or_default()
+                loaded.map_or_default(|loaded| loaded.plan.apps)
             }),
         }
     }

@@ -57,8 +57,8 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let file = self.file.as_deref().map(|file| inert(&file.to_string_lossy())).unwrap_or_default();
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let file = self.file.as_deref().map_or_default(|file| inert(&file.to_string_lossy()));
+        let line = self.line.map_or_default(|line| format!(":{line}"));
         write!(f, "{file}{line}: {}\n  help: {}", inert(&self.fault.cause), inert(&self.fault.fix))
     }
 }

@@ -106,7 +106,7 @@ impl Settings {
     /// A note for all that nobody took. `advice` may say what to do about a key.
     pub fn leftovers(self, advice: fn(&str) -> Option<&'static str>) -> impl Iterator<Item = String> {
         self.notes.into_iter().chain(self.members.into_iter().map(move |(key, node)| {
-            let advice = advice(&key).map(|advice| format!(": {advice}")).unwrap_or_default();
+            let advice = advice(&key).map_or_default(|advice| format!(": {advice}"));
             format!("{} is not carried over{advice}", shown(&key, &node))
         }))
     }

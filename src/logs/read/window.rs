@@ -41,7 +41,7 @@ impl Window {
     /// Of the line that was found last, without its newline.
     pub fn text(&self, range: &Range<u64>) -> &[u8] {
         let line = &self.bytes[(range.start - self.start) as usize..(range.end - self.start) as usize];
-        line.strip_suffix(b"\n").unwrap_or(line)
+        line.trim_suffix(b"\n")
     }
 
     /// What is buffered from `offset` on.

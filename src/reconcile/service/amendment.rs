@@ -42,7 +42,7 @@ impl Amendment {
     }
 
     pub fn applied_to(self, earlier: Option<Service>) -> Service {
-        let mut slots = earlier.map(|service| service.slots).unwrap_or_default();
+        let mut slots = earlier.map_or_default(|service| service.slots);
         self.amend_slots(&mut slots);
         Service { slots, ..self.without_slots }
     }

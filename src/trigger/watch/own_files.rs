@@ -49,7 +49,7 @@ fn any_draft(path: &Path) -> PathBuf {
 /// `web.log` for `web.log.3`, and for logrotate's `web.log.3.gz`.
 fn before_rotation(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.to_str()?;
-    let (log, number) = name.strip_suffix(".gz").unwrap_or(name).rsplit_once('.')?;
+    let (log, number) = name.trim_suffix(".gz").rsplit_once('.')?;
     number.parse::<u32>().ok().map(|_| path.with_file_name(log))
 }
 

@@ -71,7 +71,7 @@ impl Rules {
         let (Ok(below), Some(name)) = (path.strip_prefix(&self.root), path.file_name()) else { return false };
         let is_covered = |glob: &Glob| match is_folder {
             true => glob.levels.iter().zip(below).all(|(level, name)| level.is_match(name)),
-            false => below.ancestors().any(|part| part != "" && glob.whole.is_match(part)),
+            false => below.ancestors().any(|part| !part.is_empty() && glob.whole.is_match(part)),
         };
         if !self.glob.as_ref().is_none_or(is_covered) {
             return false;

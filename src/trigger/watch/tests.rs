@@ -58,7 +58,7 @@ proptest! {
         let entry = parts.join("/");
         let glob = globset::GlobBuilder::new(&entry).literal_separator(true).build().unwrap().compile_matcher();
         prop_assume!(Path::new(WatchPolicy::split(&entry).0) != Path::new(&file));
-        let matches = Path::new(&file).ancestors().any(|part| part != "" && glob.is_match(part));
+        let matches = Path::new(&file).ancestors().any(|part| !part.is_empty() && glob.is_match(part));
         prop_assert_eq!(counts(&entry, &[], "", &file), matches);
     }
 

@@ -194,7 +194,7 @@ impl Vigil {
         let ended = self.pending.extract_if(.., |_, pending| pending.is_prepared && pending.deadline() <= now);
         let to_change = |(app, Pending { burst, definition, .. }): (String, Pending)| {
             let shorten = |file: PathBuf| match file.strip_prefix(&self.policies[&app].base) {
-                Ok(below) if below != "" => below.into(),
+                Ok(below) if !below.is_empty() => below.into(),
                 _ => file,
             };
             let echo = self.echoes.entry(app.clone()).or_default();

@@ -20,7 +20,7 @@ struct Report {
 }
 
 fn with_variables<'a>(site: &Site, command: &'a mut Command) -> &'a mut Command {
-    command.env_clear().env("PATH", format!("{}/bin:/usr/bin:/bin", Node("24").folder())).env("QUEUES", "mail sms");
+    command.env_clear().env("PATH", format!("{}/bin:/usr/bin:/bin", Node::NEWEST.folder())).env("QUEUES", "mail sms");
     let folders = [
         ("HOME", ""),
         ("TMPDIR", ""),

@@ -37,7 +37,7 @@ pub fn site_with(folder: &str, keys: &str) -> Site {
 pub struct Node(pub &'static str);
 
 impl Node {
-    pub const NEWEST: Self = Self("newest");
+    pub const NEWEST: Self = Self("26");
 
     pub fn folder(self) -> String {
         installed(&format!("node-{}", self.0))

@@ -52,7 +52,7 @@ macro_rules! node_tests {
     };
 }
 
-node_tests!(node_20: "20", node_22: "22", node_24: "24", node_newest: "newest");
+node_tests!(node_20: "20", node_22: "22", node_24: "24", node_26: "26");
 
 #[test]
 #[ignore = "needs tests/servers"]

@@ -54,7 +54,7 @@ pub fn of_app(draft: &mut Draft) {
     }
     for (advice, keys) in groups {
         let verb = if keys.len() == 1 { "has" } else { "have" };
-        let advice = advice.map(|advice| format!(": {advice}")).unwrap_or_default();
+        let advice = advice.map_or_default(|advice| format!(": {advice}"));
         draft.note(format!("{} {verb} no counterpart{advice}", keys.join(", ")));
     }
 }

@@ -51,7 +51,7 @@ fn folder(draft: &mut Draft) -> (Option<String>, Option<String>) {
     let cwd = draft.render(cwd);
     let text = |path: &Path| Some(path.components().collect::<PathBuf>().to_string_lossy().into_owned());
     match (Path::new(&cwd).strip_prefix(image.source_folder), image.workdir) {
-        (Ok(inside), workdir) if inside.as_os_str().is_empty() => (workdir.and_then(text), None),
+        (Ok(inside), workdir) if inside.is_empty() => (workdir.and_then(text), None),
         _ if is_secret => {
             draft.note("`cwd` is left out, as it holds a secret value: set workingDir");
             (None, None)
@@ -104,7 +104,7 @@ pub fn shell_text(draft: &mut Draft, words: &[Template]) -> String {
 
 pub fn in_folder(relative_dir: Option<&str>, words: Vec<String>) -> Vec<String> {
     let enter = |folder| by_shell(&format!("cd {} && exec \"$0\" \"$@\"", shell_words::quote(folder)));
-    [relative_dir.map(enter).unwrap_or_default(), words].concat()
+    [relative_dir.map_or_default(enter), words].concat()
 }
 
 /// The plain ones. The others go into the Secret.

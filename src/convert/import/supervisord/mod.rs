@@ -42,8 +42,7 @@ pub fn read(path: &Path, text: &str, folder: &Folder) -> Result<Draft> {
     let scope = Scope::new("");
 
     let daemon = sections.iter().find(|section| section.kind == "supervisord");
-    let inherited =
-        inherited(daemon.map(|daemon| Reader::new(daemon, &scope)).unwrap_or_default(), folder, &mut draft)?;
+    let inherited = inherited(daemon.map_or_default(|daemon| Reader::new(daemon, &scope)), folder, &mut draft)?;
     let scope = scope.with_variables(&inherited.environment);
     let reader = |section: &Section| Reader::new(section, &scope);
     let programs: HashSet<&str> =

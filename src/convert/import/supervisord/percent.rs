@@ -63,7 +63,7 @@ impl Scope {
             let Some(reference) = after.strip_prefix('(') else {
                 // supervisord refuses a lone `%`, but only one thing can be meant.
                 expanded.push('%');
-                rest = after.strip_prefix('%').unwrap_or(after);
+                rest = after.trim_prefix('%');
                 continue;
             };
             let malformed =
