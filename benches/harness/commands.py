@@ -72,9 +72,9 @@ def median_milliseconds(trial: Trial, timed: Timed) -> float:
     return 1000 * statistics.median(samples)
 
 
-def run_seconds(trial: Trial, words: Sequence[str]) -> float:
+def run_seconds(trial: Trial, words: Sequence[str], file: str = "apps.toml") -> float:
     assert isinstance(trial.manager, Procman)
     deadline = Deadline(TIME_LIMIT_SECONDS, f"`procman {' '.join(words)}`")
     began = time.monotonic()
-    trial.manager.procman(*words).wait_for_success(deadline)
+    trial.manager.procman(*words, file=file).wait_for_success(deadline)
     return time.monotonic() - began

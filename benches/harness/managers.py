@@ -162,8 +162,8 @@ class Procman(Reloads):
     def environment(self) -> dict[str, str]:
         return super().environment() | {"PROCMAN_HOME": str(self.folder / "home")}
 
-    def procman(self, *arguments: str) -> Command:
-        return self.spawn(self.programs.procman, "-c", self.folder / "apps.toml", *arguments)
+    def procman(self, *arguments: str, file: str = "apps.toml") -> Command:
+        return self.spawn(self.programs.procman, "-c", self.folder / file, *arguments)
 
 
 class ServiceFolders(Manager):

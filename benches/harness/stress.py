@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from .children import Children, Event
+from .commands import run_seconds
 from .lifecycle import SETTLE_SECONDS
 from .loads import Load
 from .managers import Manager, Procman
@@ -51,9 +52,9 @@ class Stress:
             samplers: dict[str, Callable[[int], float]] = {
                 "respawn": lambda turn: _respawn(beside, turn),
                 "control": lambda turn: _respawn(apart, turn),
-                "status": lambda _: _status(manager, "apps.toml"),
+                "status": lambda _: run_seconds(trial, ["status", "by"]),
                 # Answering costs CPU time, which the control must pay too.
-                "control-status": lambda _: _status(manager, "apart.toml"),
+                "control-status": lambda _: run_seconds(trial, ["status", "by"], "apart.toml"),
             }
             done = threading.Event()
             with ThreadPoolExecutor() as pool:
@@ -84,13 +85,6 @@ def _slowest(done: threading.Event, sample: Callable[[int], float]) -> float:
     while len(samples) < BYSTANDERS and not done.wait(PAUSE_SECONDS):
         samples.append(sample(len(samples)))
     return max(samples)
-
-
-def _status(manager: Procman, file: str) -> float:
-    began = time.monotonic()
-    command = manager.spawn(manager.programs.procman, "-c", file, "status", "by")
-    command.wait_for_success(Deadline(TIME_LIMIT_SECONDS, "a status"))
-    return time.monotonic() - began
 
 
 def _respawn(bystanders: Children, turn: int) -> float:
