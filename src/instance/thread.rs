@@ -12,6 +12,7 @@ use crate::node::Preloads;
 use crate::os::spawn::Spawner;
 use crate::os::table::{Phase, Record, Table};
 use crate::os::tree::{self, Member, Trees};
+use crate::os::usage::Gauge;
 use crate::os::{memory, thread};
 use crate::plan::{App, Scope, Signal};
 use crate::ports::{Notice, Stage, Tenant};
@@ -32,6 +33,7 @@ pub struct Surroundings {
     pub table: &'static Table,
     pub spawner: Spawner,
     pub trees: Trees,
+    pub gauge: Gauge,
     pub logs: &'static Logs,
     pub preloads: Preloads,
     pub pool: Pool,

@@ -15,7 +15,7 @@ const LONG: usize = 32;
 pub(super) fn map_with_help<T, U>(items: Vec<T>, work: impl Fn(&T) -> U + Send + Sync + 'static) -> Vec<U>
 where
     T: Send + Sync + 'static,
-    U: Copy + Send + Sync + 'static,
+    U: Clone + Send + Sync + 'static,
 {
     let tasks: Vec<(T, OnceLock<U>)> = items.into_iter().map(|item| (item, OnceLock::new())).collect();
     let shared = Arc::new((tasks, work));
@@ -31,9 +31,9 @@ where
         let _ = Builder::new().spawn(help).map(|helper| move_to_another_cpu(&helper));
     }
     let finish = |(item, result): &(T, OnceLock<U>)| {
-        result.get().copied().unwrap_or_else(|| {
+        result.get().cloned().unwrap_or_else(|| {
             let outcome = work(item);
-            let _ = result.set(outcome);
+            let _ = result.set(outcome.clone());
             outcome
         })
     };

@@ -19,6 +19,7 @@ pub mod table;
 pub mod tcp;
 pub mod thread;
 pub mod tree;
+pub mod usage;
 
 use nix::time::{ClockId, clock_gettime};
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use nix::libc;
 use procfs_core::FromRead;
-use procfs_core::process::{LimitValue, Limits, Stat, StatFlags};
+use procfs_core::process::{LimitValue, Limits, Stat, StatFlags, StatM};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
@@ -32,10 +32,19 @@ pub(super) fn world() -> Option<String> {
 }
 
 pub(super) fn stat(pid: i32) -> Option<Stat> {
+    read_line(pid, "stat")
+}
+
+/// The figure in `stat` leaves out what each CPU has yet to report, which can be most of a small process.
+pub(super) fn resident_pages(pid: i32) -> Option<u64> {
+    read_line(pid, "statm").map(|memory: StatM| memory.resident)
+}
+
+fn read_line<T: FromRead>(pid: i32, name: &str) -> Option<T> {
     // One read gives the whole line; `fs::read` would add three system calls to each process of a status.
     let mut line = [0; 1024];
-    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
-    Stat::from_read(&line[..length]).ok()
+    let length = File::open(format!("/proc/{pid}/{name}")).ok()?.read(&mut line).ok()?;
+    T::from_read(&line[..length]).ok()
 }
 
 pub(super) fn is_before_exec(pid: i32) -> bool {

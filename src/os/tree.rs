@@ -1,4 +1,4 @@
-//! Finding, measuring and signalling the processes of a record. No other code signals an app.
+//! Finding and signalling the processes of a record. No other code signals an app.
 //!
 //! A tree is the main process, the orphans that carry its tag or session, and all below them.
 //! Signals go through pidfds, so they cannot reach a process group or a reused pid.
@@ -7,7 +7,6 @@ use super::proc::{self, has_ended};
 use super::table::{Family, Phase, Record, Table};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::unistd::{SysconfVar, sysconf};
 use procfs_core::process::Stat;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
@@ -85,7 +84,7 @@ pub fn awaits_keeper(record: &Record) -> bool {
 }
 
 /// The tops of trees other than main processes, by record number.
-type Orphans = HashMap<usize, Vec<i32>>;
+pub(super) type Orphans = HashMap<usize, Vec<i32>>;
 
 /// Tells which record each candidate belongs to.
 pub(super) fn find_orphans(table: &Table, mut candidates: Vec<i32>) -> Orphans {
@@ -133,19 +132,9 @@ fn with_descendants(mut found: Vec<Stat>) -> Vec<Stat> {
     found
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Usage {
-    pub cpu: Duration,
-    pub resident_bytes: u64,
-}
-
-fn setting(name: SysconfVar) -> u64 {
-    sysconf(name).ok().flatten().expect("Linux knows this setting") as u64
-}
-
 /// The supervisor's view of all trees.
 pub struct Trees {
-    table: &'static Table,
+    pub(super) table: &'static Table,
     /// Listing orphans costs time for each child of the keeper, so callers that arrive together share one list.
     latest: Mutex<Option<(Instant, Arc<Orphans>)>>,
 }
@@ -188,25 +177,8 @@ impl Trees {
         running_members(self.tops(record, &self.orphans()))
     }
 
-    pub fn usage(&'static self, records: impl Iterator<Item = &'static Record>) -> Vec<Usage> {
-        let (page_size, ticks_per_second) = (setting(SysconfVar::PAGE_SIZE), setting(SysconfVar::CLK_TCK));
-        let orphans = self.orphans();
-        let measure = move |record: &&Record| {
-            let tree = with_descendants(self.tops(record, &orphans));
-            let ticks: u64 = tree.iter().map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64).sum();
-            let pages: u64 = tree.iter().map(|stat| stat.rss).sum();
-            Usage { cpu: Duration::from_millis(ticks * 1000 / ticks_per_second), resident_bytes: pages * page_size }
-        };
-        super::helper::map_with_help(records.collect(), measure)
-    }
-
-    /// As [`Usage::resident_bytes`], but pages that its processes share count once. It reads all their page tables.
-    pub fn bytes_held(&self, record: &Record) -> u64 {
-        let tree = with_descendants(self.tops(record, &self.orphans()));
-        let resident = |stat: &Stat| stat.rss * setting(SysconfVar::PAGE_SIZE);
-        let shares = tree.iter().map(|stat| super::peek::proportional_bytes(stat.pid).unwrap_or(resident(stat)));
-        // Shares leave out the part of a library that falls to strangers.
-        tree.iter().map(resident).fold(shares.sum(), u64::max)
+    pub(super) fn walk(&self, record: &Record, orphans: &Orphans) -> Vec<Stat> {
+        with_descendants(self.tops(record, orphans))
     }
 
     /// Does the keeper's part once it has died, as far as one who is not the parent can: exit statuses are lost.
@@ -231,7 +203,7 @@ impl Trees {
         main.into_iter().chain(orphans.filter(still_belongs)).filter(is_ours).collect()
     }
 
-    fn orphans(&self) -> Arc<Orphans> {
+    pub(super) fn orphans(&self) -> Arc<Orphans> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().unwrap();
         if let Some((_, orphans)) = latest.as_ref().filter(|(taken, _)| *taken >= asked) {

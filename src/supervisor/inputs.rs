@@ -50,7 +50,7 @@ pub fn serve_clients(
     folder: &Path,
     outbox: Sender<Message>,
 ) -> io::Result<control::Server> {
-    let meter = Meter::new(&surroundings.trees);
+    let meter = Meter::new(surroundings);
     control::serve(folder, move |request, answer| relay(request, answer, &outbox, &meter))
 }
 
@@ -59,7 +59,7 @@ pub fn serve_metrics(
     address: SocketAddr,
     outbox: Sender<Message>,
 ) -> Option<Metrics> {
-    let meter = Meter::new(&surroundings.trees);
+    let meter = Meter::new(surroundings);
     let status = move || {
         let (caller, updates) = Caller::new();
         outbox.send(Message::Request(Request::Status { targets: Vec::new() }, caller)).ok()?;

@@ -1,8 +1,7 @@
 //! The CPU and memory figures of a status.
 
-use crate::instance;
+use crate::instance::{self, Surroundings};
 use crate::os::table::Record;
-use crate::os::tree::Trees;
 use crate::report::{InstanceStatus, Moment};
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -13,7 +12,7 @@ const TICK: Duration = Duration::from_millis(10);
 const SHORTEST_SPAN: Duration = Duration::from_millis(250);
 
 pub struct Meter {
-    trees: &'static Trees,
+    surroundings: &'static Surroundings,
     /// By the address of the record, so that restarts add none.
     readings: Mutex<HashMap<usize, Reading>>,
 }
@@ -27,14 +26,15 @@ struct Reading {
 }
 
 impl Meter {
-    pub fn new(trees: &'static Trees) -> Self {
-        Self { trees, readings: Mutex::default() }
+    pub fn new(surroundings: &'static Surroundings) -> Self {
+        Self { surroundings, readings: Mutex::default() }
     }
 
     /// `runs` has the record and the start of each instance that has a pid.
     pub fn fill_in<'a>(&self, all: impl Iterator<Item = &'a mut InstanceStatus>, runs: &[(&'static Record, Moment)]) {
         let mut readings = self.readings.lock().unwrap();
-        let usages = self.trees.usage(runs.iter().map(|&(record, _)| record));
+        let Surroundings { trees, gauge, .. } = self.surroundings;
+        let usages = gauge.usage(trees, runs.iter().map(|&(record, _)| record));
         let now = instance::now().moment;
         for ((instance, usage), &(record, started)) in all.filter(|one| one.pid.is_some()).zip(usages).zip(runs) {
             let birth = Reading { started, at: started, cpu: Duration::ZERO, percent: 0.0 };

@@ -1,6 +1,8 @@
 //! What the file asks to have done by the clock: cron lines, and the watch on memory.
 
 use super::{Message, Supervisor};
+use crate::instance::Surroundings;
+use crate::os::usage::bytes_held;
 use crate::plan::Schedule;
 use crate::reconcile::{Number, Selection};
 use crate::report::{Moment, Timestamp, UnitId, size};
@@ -91,10 +93,11 @@ impl Supervisor {
         }
         let (surroundings, outbox) = (self.crew.surroundings(), self.outbox.clone());
         let weigh = move || {
-            let usages = surroundings.trees.usage(candidates.iter().map(|&(_, _, record, _)| record));
+            let Surroundings { trees, gauge, .. } = surroundings;
+            let usages = gauge.usage(trees, candidates.iter().map(|&(_, _, record, _)| record));
             for ((selection, unit, record, limit), usage) in candidates.into_iter().zip(usages) {
                 // The quick figure is too high for a tree of forks, and the true one is slow.
-                let held = (usage.resident_bytes > limit).then(|| surroundings.trees.bytes_held(record));
+                let held = (usage.resident_bytes > limit).then(|| bytes_held(trees, record));
                 let Some(held) = held.filter(|&held| held > limit) else { continue };
                 let cause = format!("using {}, more than max_memory of {}", size(held), size(limit));
                 let _ = outbox.send(Message::Overweight(Box::new(Overweight { selection, unit, cause })));

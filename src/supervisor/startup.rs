@@ -113,6 +113,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         table,
         spawner,
         trees: Trees::new(table),
+        gauge: Default::default(),
         logs,
         pool: Default::default(),
         activity: Default::default(),
