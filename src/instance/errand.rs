@@ -11,7 +11,8 @@ use crate::plan::{App, Template};
 use crate::ports::Tenant;
 use crate::report::{Termination, UnitId};
 use nix::libc::SIGKILL;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// The owner of its record and pipes. No unit has this id.
@@ -27,6 +28,22 @@ pub struct Errand<'a> {
     pub outlet: Option<Arc<Outlet>>,
     /// The instance that its connections to a shared port are to reach.
     pub examined: Option<Tenant>,
+    pub recall: &'a Recall,
+}
+
+/// Lets another thread end an errand whose outcome is no longer wanted.
+#[derive(Default)]
+pub struct Recall {
+    is_issued: AtomicBool,
+    /// It may have passed to another owner, for whom a ring is harmless.
+    record: Mutex<Option<&'static Record>>,
+}
+
+impl Recall {
+    pub fn issue(&self) {
+        self.is_issued.store(true, SeqCst);
+        self.record.lock().unwrap().inspect(|record| record.bell.ring());
+    }
 }
 
 impl Errand<'_> {
@@ -34,7 +51,9 @@ impl Errand<'_> {
     pub fn run(self, surroundings: &Surroundings) -> Result<(), String> {
         let record = surroundings.table.claim(OWNER, 0).ok_or("there are too many processes")?;
         let deadline = Instant::now() + self.timeout.min(Duration::from_secs(1 << 30));
-        let outcome = self.launch(surroundings, record).map(|output| (wait_for_main(record, deadline), output));
+        let recall = self.recall;
+        *recall.record.lock().unwrap() = Some(record);
+        let outcome = self.launch(surroundings, record).map(|output| (wait_for_main(record, deadline, recall), output));
         end_tree(surroundings, record);
         let (outcome, output) = outcome?;
         outcome.map_err(|why| {
@@ -67,10 +86,11 @@ impl Errand<'_> {
     }
 }
 
-fn wait_for_main(record: &Record, deadline: Instant) -> Result<(), String> {
+fn wait_for_main(record: &Record, deadline: Instant, recall: &Recall) -> Result<(), String> {
     loop {
         let rings = record.bell.rings();
         match (record.phase(), termination(record)) {
+            _ if recall.is_issued.load(SeqCst) => return Err("the command was no longer needed".into()),
             (Phase::Alive | Phase::Reaped, _) => {}
             (_, Termination::Code(0)) => return Ok(()),
             (_, Termination::Code(code)) => return Err(format!("the command exited with code {code}")),

@@ -1,6 +1,6 @@
 //! The probes of one run: when the next is due, and what the results add up to. Each runs on another thread.
 
-use super::errand::Errand;
+use super::errand::{Errand, Recall};
 use super::mailbox::Letter;
 use super::{Start, Surroundings};
 use crate::os::tcp::is_own_address;
@@ -10,6 +10,7 @@ use crate::ports::Tenant;
 use crate::probe;
 use crate::report::{Ending, Life};
 use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A readiness probe that hangs must leave time for another.
@@ -28,6 +29,14 @@ pub struct Examiner {
     due: Option<Instant>,
     asked: Instant,
     failures: u32,
+    recall: Arc<Recall>,
+}
+
+/// A probe that hangs must not outlive its run, or a crash loop would pile them up.
+impl Drop for Examiner {
+    fn drop(&mut self) {
+        self.recall.issue();
+    }
 }
 
 /// `asked` tells the answer to the present probe from that to an earlier run's.
@@ -60,7 +69,8 @@ impl Examiner {
             .as_ref()
             .filter(|_| question == Question::Healthy)
             .map(|health| health.interval.min(YEAR).mul_f64(fastrand::f64()));
-        Self { question, began: now, due: Some(now + wait.unwrap_or_default()), asked: now, failures: 0 }
+        let due = Some(now + wait.unwrap_or_default());
+        Self { question, began: now, due, asked: now, failures: 0, recall: Arc::default() }
     }
 
     pub fn time_to_next(&self) -> Option<Duration> {
@@ -75,13 +85,14 @@ impl Examiner {
         self.asked = asked;
         let (app, index, tenant, mailbox, question) =
             (start.app.clone(), start.index, start.tenant, start.mailbox.clone(), self.question);
+        let recall = self.recall.clone();
         let ask = move || {
             let outcome = match (question, app.ready.sign.as_deref(), &app.health) {
                 (Question::Ready, Some(ReadySign::Probe(probe)), _) => {
-                    run(surroundings, probe, READY_PROBE_TIMEOUT, &app, index, tenant)
+                    run(surroundings, probe, READY_PROBE_TIMEOUT, &app, index, tenant, &recall)
                 }
                 (Question::Healthy, _, Some(health)) => {
-                    run(surroundings, &health.probe, health.timeout.min(YEAR), &app, index, tenant)
+                    run(surroundings, &health.probe, health.timeout.min(YEAR), &app, index, tenant, &recall)
                 }
                 _ => return,
             };
@@ -120,12 +131,13 @@ fn run(
     app: &App,
     index: u32,
     tenant: Option<Tenant>,
+    recall: &Recall,
 ) -> Result<(), String> {
     let (identity, deadline) = (app.identity(index), Instant::now() + timeout);
     let (endpoint, path) = match probe {
         Probe::Command(argv) => {
             let examined = tenant.filter(|_| app.launch.shares_ports());
-            return Errand { app, index, argv, variables: Vec::new(), timeout, outlet: None, examined }
+            return Errand { app, index, argv, variables: Vec::new(), timeout, outlet: None, examined, recall }
                 .run(surroundings);
         }
         Probe::Tcp(endpoint) => (endpoint, None),

@@ -61,6 +61,7 @@ impl Hooks {
                 timeout: TIMEOUT,
                 outlet,
                 examined: None,
+                recall: &Default::default(),
             };
             if let Err(why) = errand.run(surroundings) {
                 log::warn!("{}'s on_event.{name} failed: {why}", app.name);

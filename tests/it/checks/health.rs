@@ -134,3 +134,17 @@ fn a_reload_adds_and_changes_checks_with_no_restart() {
     wait_for_lines(&site, "second", 2);
     assert_eq!(site.pids("a"), pids);
 }
+
+#[test]
+fn a_probe_that_hangs_ends_with_its_instance() {
+    let keys = "ready.command = 'true'\nhealth.interval = '50ms'\nhealth.timeout = '1h'";
+    let site = idle_site(&format!("{keys}\nhealth.command = '{HANG}'"));
+    let procman = site.start();
+    let first = wait_for_lines(&site, "hung", 1).remove(0);
+    procman.main_of("a").signal(SIGKILL);
+    wait_until("the crashed run's probe is gone", || !has_descendant(&procman, &first));
+    let second = wait_for_lines(&site, "hung", 2).remove(1);
+    assert!(has_descendant(&procman, &second));
+    site.ok("stop a");
+    wait_until("the stopped run's probe is gone", || !has_descendant(&procman, &second));
+}
