@@ -81,3 +81,42 @@ fn queries_in_quick_succession_all_see_that_an_app_is_busy() {
         assert!(percent > 0.0, "{percent}");
     }
 }
+
+fn first_instance(site: &Site) -> Value {
+    serde_json::from_str::<Value>(&site.ok("status --json")).unwrap()["apps"][0]["instances"][0].take()
+}
+
+#[test]
+fn memory_is_what_ps_adds_up_as_a_sleeping_tree_wakes_and_changes() {
+    let script = "read a <>go; sleep 600 & read a <>go; (sleep 600 &); read a <>go; kill $!; wait; read a <>go";
+    let site = Site::new(&format!("[apps.a]\ncommand = '{script}'"));
+    nix::unistd::mkfifo(&site.path("go"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    // Held open, so that no line is lost between two reads.
+    let _go = std::fs::File::options().read(true).write(true).open(site.path("go")).unwrap();
+    let procman = site.start();
+    let supervisor = procman.supervisor().pid();
+    let resident = |process: &Process| process.fact("VmRSS")?.strip_suffix(" kB")?.parse::<u64>().ok();
+    for (step, processes) in [1, 2, 3, 2].into_iter().enumerate() {
+        if step > 0 {
+            site.write("go", "\n");
+        }
+        wait_until(&format!("three queries in a row add up {processes} processes"), || {
+            let mut tree = procman.descendants();
+            tree.retain(|process| process.pid() != supervisor);
+            let bytes = || json!(tree.iter().filter_map(resident).sum::<u64>() * 1024);
+            tree.len() == processes && (0..3).all(|_| first_instance(&site)["memory_bytes"] == bytes())
+        });
+    }
+}
+
+#[test]
+fn cpu_time_grows_when_only_a_child_of_a_sleeping_tree_wakes() {
+    let site = Site::new("[apps.a]\ncommand = '(touch forked; read a <go; while :; do :; done); exit'");
+    nix::unistd::mkfifo(&site.path("go"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let _procman = site.start();
+    wait_until("it has forked", || site.path("forked").exists());
+    let seconds = || first_instance(&site)["cpu_seconds"].as_f64().unwrap_or_default();
+    let asleep = (0..3).map(|_| seconds()).fold(0.0, f64::max);
+    site.write("go", "\n");
+    wait_until("the child's time counts", || seconds() > asleep + 0.05);
+}
