@@ -5,6 +5,7 @@ use super::remote::Remote;
 use crate::logs::colour_is_wanted;
 use crate::logs::read::{Audience, Extent, Feed, Line, Printer, Writers, plain};
 use crate::report::Event;
+use std::collections::HashMap;
 use std::io;
 use std::process::ExitCode;
 
@@ -14,7 +15,7 @@ Examples:
   procman events web           Why web last started and stopped
   procman events -f --json     Feed every event to another program")]
 pub struct Args {
-    /// Apps or instances [default: all, and the supervisor's own events]
+    /// Apps or instances, even deleted ones [default: all, and the supervisor's own events]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
     /// Keep printing events as they happen
@@ -30,12 +31,8 @@ pub struct Args {
 
 pub fn run(remote: &Remote, args: &Args) -> Result {
     let path = remote.place().events();
-    let mut writers = None::<Writers>;
-    if !args.targets.is_empty() {
-        for definition in remote.definitions(&args.targets)? {
-            writers.get_or_insert_default().add(&definition.app.name, definition.index);
-        }
-    } else if !path.exists() {
+    let writers = (!args.targets.is_empty()).then(|| writers_of(remote, &args.targets)).transpose()?;
+    if writers.is_none() && !path.exists() {
         // A mistyped -c must not pass for an uneventful file.
         remote.definitions(&[])?;
     }
@@ -44,6 +41,49 @@ pub fn run(remote: &Remote, args: &Args) -> Result {
     let extent = Extent { lines: Some(args.lines), ..Extent::default() };
     super::logs::read(vec![Feed::of_events(path, writers)], extent, args.follow, None, &mut teller)?;
     Ok(ExitCode::from(u8::from(teller.printer.has_had_trouble)))
+}
+
+/// A target may also be an app or instance that is gone, if it has left events.
+fn writers_of(remote: &Remote, targets: &[String]) -> Result<Writers> {
+    let mut writers = Writers::default();
+    let definitions = remote.definitions(targets).or_else(|error| {
+        let (mut past, mut definitions) = (Past::default(), Vec::new());
+        if error.is_silent() {
+            return Err(error);
+        }
+        let all = Extent { lines: Some(u64::MAX), ..Extent::default() };
+        super::logs::read(vec![Feed::of_events(remote.place().events(), None)], all, false, None, &mut past)?;
+        for target in targets.chunks(1) {
+            match (remote.definitions(target), past.0.get(&target[0])) {
+                (Err(_), Some((app, index))) => writers.add(app, *index),
+                (present, _) => definitions.extend(present?),
+            }
+        }
+        Ok(definitions)
+    })?;
+    definitions.iter().for_each(|definition| writers.add(&definition.app.name, definition.index));
+    Ok(writers)
+}
+
+/// The apps and instances that have events, by the target that names each.
+#[derive(Default)]
+struct Past(HashMap<String, (String, Option<u32>)>);
+
+impl Audience for Past {
+    fn line(&mut self, _: &Feed, line: &Line) -> io::Result<()> {
+        if let Some(app) = line.app {
+            self.0.insert(app.into(), (app.into(), None));
+            self.0.extend(line.index.map(|index| (format!("{app}.{index}"), (app.into(), Some(index)))));
+        }
+        Ok(())
+    }
+
+    /// The reading that follows meets the same trouble, and reports it.
+    fn trouble(&mut self, _: String) {}
+
+    fn pause(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 struct Teller {

@@ -165,3 +165,18 @@ fn logs_says_when_output_goes_to_the_console_alone() {
     let _procman = Procman::spawn(&site, site.command("run sleep 600").stdout(Stdio::null()).stderr(Stdio::null()));
     assert_contains(&site.fails("logs"), "sleep writes to procman's console alone");
 }
+
+#[test]
+fn events_of_a_deleted_app_or_instance_can_be_asked_for_by_name() {
+    let site = Site::new("[defaults]\ncommand = 'sleep 600'\n[apps.old]\n[apps.web]\ninstances = 2\n[apps.other]");
+    let _procman = site.start();
+    site.ready_pids("web", 2);
+    site.ok("delete old");
+    site.ok("scale web 1");
+    wait_until("the exits are told", || site.ok("events --json").matches(r#""event":"exit""#).count() == 2);
+    let events = site.ok("events old web.1");
+    assert_eq!(["old.0", "web.1", "web.0", "other"].map(|name| events.contains(name)), [true, true, false, false]);
+    assert_contains(&site.ok("events old other"), "other.0");
+    assert_contains(&site.fails("events old webb"), "did you mean `web`?");
+    assert_contains(&site.fails("events web.2"), "the last instance is web.0");
+}
