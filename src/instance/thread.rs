@@ -322,7 +322,12 @@ impl Instance {
     fn signal(&self, scope: Scope, signals: &[i32], mut include: impl FnMut(i32) -> bool) {
         let (trees, record) = (&self.surroundings.trees, self.start.record);
         // The whole tree is listed first: once a parent dies, its children are harder to find.
-        let mut others: Vec<Member> = if scope == Scope::Tree { trees.members(record) } else { Vec::new() };
+        let mut others: Vec<Member> = if scope == Scope::Tree {
+            trees.members(record)
+        } else {
+            trees.get_to_know(record);
+            Vec::new()
+        };
         if record.phase() == Phase::Alive && include(record.pid()) {
             others.retain(|member| member.pid() != record.pid());
             trees.signal_main(record, signals);

@@ -6,6 +6,7 @@ pub mod credentials;
 mod crowds;
 pub mod descriptors;
 mod helper;
+mod kinship;
 pub mod memory;
 pub mod peek;
 pub mod proc;

@@ -37,7 +37,9 @@ pub(super) fn stat(pid: i32) -> Option<Stat> {
 
 /// The figure in `stat` leaves out what each CPU has yet to report, which can be most of a small process.
 pub(super) fn resident_pages(pid: i32) -> Option<u64> {
-    read_line(pid, "statm").map(|memory: StatM| memory.resident)
+    let of = |thread| read_line(thread, "statm").map(|memory: StatM| memory.resident).filter(|&pages| pages > 0);
+    // A first thread that has ended has no memory, though the others run on.
+    of(pid).or_else(|| numbered_entries(&format!("/proc/{pid}/task")).ok()?.into_iter().find_map(of))
 }
 
 fn read_line<T: FromRead>(pid: i32, name: &str) -> Option<T> {
@@ -63,6 +65,10 @@ pub(super) fn tag(pid: i32) -> Option<u64> {
         LimitValue::Value(tag) => Some(tag),
         LimitValue::Unlimited => None,
     }
+}
+
+pub(super) fn timer_slack(pid: i32) -> Option<u64> {
+    fs::read_to_string(format!("/proc/{pid}/timerslack_ns")).ok()?.trim().parse().ok()
 }
 
 pub(super) fn children(pid: i32, threads: i64) -> io::Result<Vec<i32>> {

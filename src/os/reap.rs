@@ -1,6 +1,7 @@
 //! The keeper's reaping, in an order that keeps no app waiting behind another's mass exit.
 
 use super::crowds::{Crowds, SMALLEST_CROWD, Streak};
+use super::kinship::find_orphans;
 use super::proc;
 use super::succession::Supervisor;
 use super::table::{Phase, Record, Table};
@@ -118,7 +119,7 @@ fn exits_of(table: &Table, app: u32, candidates: impl FnOnce() -> Vec<i32>) -> V
     let ended = |record| Some((table.number_of(record), Ended::peek(Some(Record::pid(record)))?.pid));
     let ended: Vec<_> = alive(table).filter(|record| table.app_of(record) == app).filter_map(ended).collect();
     // Only now, since a process hands its children to the keeper as it ends.
-    let orphans = tree::find_orphans(table, candidates());
+    let orphans = find_orphans(table, candidates());
     ended.into_iter().map(|(record, pid)| Exit { record, pid, was_alone: !orphans.contains_key(&record) }).collect()
 }
 
@@ -144,7 +145,7 @@ fn ended_leftovers(table: &Table, candidates: impl FnOnce() -> Vec<i32>) -> Vec<
     if !table.records().iter().any(lingers) {
         return Vec::new();
     }
-    let orphans = tree::find_orphans(table, candidates()).into_iter();
+    let orphans = find_orphans(table, candidates()).into_iter();
     let leftovers = orphans.filter(|&(number, _)| table.records().get(number).is_some_and(lingers));
     leftovers.flat_map(|(_, pids)| pids).filter_map(|pid| Ended::peek(Some(pid))).collect()
 }
@@ -155,7 +156,7 @@ pub(super) fn sweep(table: &Table, candidates: impl FnOnce() -> Vec<i32>) {
     if ended().next().is_none() {
         return;
     }
-    let orphans = tree::find_orphans(table, candidates());
+    let orphans = find_orphans(table, candidates());
     for record in ended() {
         let phase = if orphans.contains_key(&table.number_of(record)) { Phase::Lingering } else { Phase::Gone };
         settle(record, phase);

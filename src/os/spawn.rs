@@ -4,6 +4,7 @@
 //! copied. Its own descriptors wait in a lane of low numbers, and it unshares only those.
 
 use super::credentials::{Credentials, set_thread_groups};
+use super::kinship::{self, Marks};
 use super::table::{Phase, Record, Table};
 use super::{seccomp, signals};
 use nix::errno::Errno;
@@ -173,7 +174,7 @@ impl Spawner {
             way_back: lane.slots[program.descriptors.len()].as_raw_fd(),
             capture_failure: None,
             unshare_from: self.unshare_from,
-            tag: self.table.tag_of(record),
+            marks: kinship::new_tree(self.table, record),
             nofile: self.table.header.original_nofile.load(SeqCst),
             failure: None,
         };
@@ -233,7 +234,7 @@ struct Child<'a> {
     way_back: RawFd,
     capture_failure: Option<Errno>,
     unshare_from: Option<RawFd>,
-    tag: u64,
+    marks: Marks,
     nofile: u64,
     failure: Option<Failure>,
 }
@@ -249,7 +250,8 @@ impl Child<'_> {
     fn prepare(&mut self) -> Result<(), Failure> {
         let at = |step| move |errno| Failure { step, errno };
         // A lowered hard limit refuses the tag; the session then identifies the tree alone.
-        let _ = set_soft_limit(Resource::RLIMIT_LOCKS, self.tag);
+        let _ = set_soft_limit(Resource::RLIMIT_LOCKS, self.marks.tag);
+        let _ = nix::sys::prctl::set_timerslack(self.marks.timer_slack);
         nix::unistd::setsid().map_err(at(Step::Clone))?;
         self.take_descriptors().map_err(at(Step::Descriptors))?;
         // While it is still root, the filter does not cost the app its setuid helpers.

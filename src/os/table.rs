@@ -25,6 +25,8 @@ pub struct Table {
     pub(super) details: [AtomicU64; MAX_DESCRIPTORS],
     /// The number of each record's app, by which the keeper shares out its time.
     apps: [AtomicU32; MAX_RECORDS],
+    /// For each record, sessions in its tree whose members have lost the tag. 0 is none.
+    sessions: [[AtomicI32; 4]; MAX_RECORDS],
 }
 
 #[repr(C, align(128))]
@@ -173,6 +175,10 @@ impl Table {
         self.apps[self.number_of(record)].load(SeqCst)
     }
 
+    pub(super) fn sessions_of(&self, record: &Record) -> &[AtomicI32] {
+        &self.sessions[self.number_of(record)]
+    }
+
     pub(super) fn tag_of(&self, record: &Record) -> u64 {
         self.family().0 * MAX_RECORDS as u64 + self.number_of(record) as u64
     }
@@ -229,6 +235,7 @@ mod tests {
         let header = [offset_of!(Header, call_in_hand), offset_of!(Header, exit_status), offset_of!(Header, finished)];
         let table = [offset_of!(Table, records), offset_of!(Table, labels), offset_of!(Table, apps)];
         assert_eq!((header, table, size_of::<Record>()), ([24, 124, 173], [256, 1_310_976, 5_505_280], 20));
+        assert_eq!(offset_of!(Table, sessions), 5_767_424);
     }
 
     #[test]
@@ -244,5 +251,6 @@ mod tests {
         let last = table.claim(10, MAX_RECORDS - 1).unwrap();
         table.set_app(last, 5);
         assert_eq!((table.app_of(record), table.app_of(last)), (0, 5));
+        assert!(table.sessions_of(last).iter().all(|session| session.load(SeqCst) == 0));
     }
 }

@@ -1,15 +1,16 @@
 //! Finding and signalling the processes of a record. No other code signals an app.
 //!
-//! A tree is the main process, the orphans that carry its tag or session, and all below them.
+//! A tree is the main process, the orphans that are its kin, and all below them.
 //! Signals go through pidfds, so they cannot reach a process group or a reused pid.
 
+use super::kinship::{self, Orphans, find_orphans};
 use super::proc::{self, has_ended};
 use super::table::{Family, Phase, Record, Table};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use procfs_core::process::Stat;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -83,30 +84,6 @@ pub fn awaits_keeper(record: &Record) -> bool {
         || record.phase() == Phase::Reaped
 }
 
-/// The tops of trees other than main processes, by record number.
-pub(super) type Orphans = HashMap<usize, Vec<i32>>;
-
-/// Tells which record each candidate belongs to.
-pub(super) fn find_orphans(table: &Table, mut candidates: Vec<i32>) -> Orphans {
-    let in_use = || table.records().iter().enumerate().filter(|(_, record)| record.phase() != Phase::Gone);
-    let mut mains: Vec<i32> =
-        in_use().filter(|(_, record)| record.phase() == Phase::Alive).map(|(_, record)| record.pid()).collect();
-    mains.sort_unstable();
-    candidates.retain(|pid| mains.binary_search(pid).is_err());
-    let mut orphans = Orphans::new();
-    for pid in candidates {
-        // `pam_limits` can reset the tag. A main process's pid names its session, and stays taken while that lasts.
-        let by_session = || {
-            let stat = proc::stat(pid).filter(|stat| stat.ppid == table.keeper())?;
-            in_use().find(|(_, record)| record.pid() == stat.session).map(|(number, _)| number)
-        };
-        if let Some(number) = proc::tag(pid).and_then(|tag| table.family().record_of(tag)).or_else(by_session) {
-            orphans.entry(number).or_default().push(pid);
-        }
-    }
-    orphans
-}
-
 /// Every running process on the machine that carries a tag of this family or is among `untagged`, and all below them.
 pub fn family_members(family: Family, untagged: &[Untagged]) -> Vec<Member> {
     let is_tagged = |pid| proc::tag(pid).and_then(|tag| family.record_of(tag)).is_some();
@@ -116,7 +93,11 @@ pub fn family_members(family: Family, untagged: &[Untagged]) -> Vec<Member> {
 }
 
 pub(super) fn running_members(tops: Vec<Stat>) -> Vec<Member> {
-    with_descendants(tops).iter().filter(|stat| !has_ended(stat)).map(Member::of).collect()
+    running(&with_descendants(tops))
+}
+
+fn running(tree: &[Stat]) -> Vec<Member> {
+    tree.iter().filter(|stat| !has_ended(stat)).map(Member::of).collect()
 }
 
 fn with_descendants(mut found: Vec<Stat>) -> Vec<Stat> {
@@ -153,12 +134,7 @@ impl Trees {
 
     /// The record of the tree that a process is in, by its tag or session.
     pub fn record_of(&self, pid: i32) -> Option<&'static Record> {
-        let records = self.table.records();
-        let by_session = || {
-            let session = proc::stat(pid)?.session;
-            records.iter().find(|record| record.pid() == session && record.phase() != Phase::Gone)
-        };
-        proc::tag(pid).and_then(|tag| records.get(self.table.family().record_of(tag)?)).or_else(by_session)
+        kinship::record_of(self.table, pid)
     }
 
     /// `None` unless `pid` is a main process that has lost its tag. It comes with the number of its record.
@@ -174,11 +150,18 @@ impl Trees {
     }
 
     pub fn members(&self, record: &Record) -> Vec<Member> {
-        running_members(self.tops(record, &self.orphans()))
+        running(&self.walk(record, &self.orphans()))
     }
 
     pub(super) fn walk(&self, record: &Record, orphans: &Orphans) -> Vec<Stat> {
-        with_descendants(self.tops(record, orphans))
+        let tree = with_descendants(self.tops(record, orphans));
+        kinship::note_sessions(self.table, record, &tree);
+        tree
+    }
+
+    /// Looks below the main process, so that those who have lost their tag are known when it has gone.
+    pub fn get_to_know(&self, record: &Record) {
+        self.walk(record, &Orphans::new());
     }
 
     /// Does the keeper's part once it has died, as far as one who is not the parent can: exit statuses are lost.
@@ -199,7 +182,8 @@ impl Trees {
         let main = proc::stat(record.pid()).filter(|_| record.phase() == Phase::Alive);
         let orphans =
             orphans.get(&self.table.number_of(record)).into_iter().flatten().filter_map(|&pid| proc::stat(pid));
-        let still_belongs = |stat: &Stat| stat.session == record.pid() || proc::tag(stat.pid) == Some(tag);
+        let still_belongs =
+            |stat: &Stat| kinship::record_of_orphan(self.table, stat.pid).is_some_and(|its| std::ptr::eq(its, record));
         main.into_iter().chain(orphans.filter(still_belongs)).filter(is_ours).collect()
     }
 

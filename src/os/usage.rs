@@ -1,8 +1,9 @@
 //! The CPU time and memory of process trees.
 
+use super::kinship::Orphans;
 use super::proc;
 use super::table::Record;
-use super::tree::{Orphans, Trees};
+use super::tree::Trees;
 use nix::time::ClockId;
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::collections::HashMap;

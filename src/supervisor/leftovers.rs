@@ -27,12 +27,11 @@ impl Supervisor {
     /// For a main process that is ready, and so past any `su` that would reset its tag.
     pub(super) fn remember_if_untagged(&self, pid: i32) {
         let surroundings = self.crew.surroundings();
-        let Some((number, process)) = surroundings.trees.untagged(pid).filter(|_| self.options.has_place) else {
-            return;
-        };
-        let place = self.options.place.clone();
+        let Some((number, process)) = surroundings.trees.untagged(pid) else { return };
+        let place = self.options.has_place.then(|| self.options.place.clone());
         let _ = surroundings.pool.run(move || {
-            if let Err(error) = place.note_untagged(number, &process) {
+            surroundings.trees.get_to_know(&surroundings.table.records()[number]);
+            if let Some(Err(error)) = place.map(|place| place.note_untagged(number, &process)) {
                 log::warn!("pid {pid} would be missed if procman were killed: {}", os::describe(&error));
             }
         });

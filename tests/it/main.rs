@@ -23,6 +23,7 @@ mod servers;
 mod stack;
 mod status;
 mod stops;
+mod su;
 mod support;
 mod takeover;
 mod top;

@@ -46,3 +46,10 @@ fn pages_that_forks_share_count_once() {
     site.ready_pids("a", 1);
     assert!(site.instance("forks").last_exit.is_none());
 }
+
+#[test]
+fn the_limit_holds_after_the_first_thread_has_ended() {
+    let site = Site::new("[apps.a]\ncommand = './fixture behead 40'\nmax_memory = '30MB'").with_fixture();
+    let _procman = site.start();
+    assert_contains(&wait_for_exit(&site, "a", 0), "more than max_memory");
+}
