@@ -17,12 +17,15 @@ pub struct Meter {
     readings: Mutex<HashMap<usize, Reading>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Reading {
     started: Moment,
     at: Moment,
     cpu: Duration,
     percent: f64,
+    /// What the tree showed last, and what processes took with them that nobody in it waited for.
+    shown: Duration,
+    departed: Duration,
 }
 
 impl Meter {
@@ -37,21 +40,24 @@ impl Meter {
         let usages = gauge.usage(trees, runs.iter().map(|&(record, _)| record));
         let now = instance::now().moment;
         for ((instance, usage), &(record, started)) in all.filter(|one| one.pid.is_some()).zip(usages).zip(runs) {
-            let birth = Reading { started, at: started, cpu: Duration::ZERO, percent: 0.0 };
+            let birth = Reading { started, at: started, ..Reading::default() };
             let last = readings.entry(std::ptr::from_ref(record).addr()).or_insert(birth);
             if last.started != started {
                 *last = birth;
             }
+            // Prometheus takes any fall of a total for a new start.
+            last.departed += std::mem::replace(&mut last.shown, usage.cpu).saturating_sub(usage.cpu);
+            let cpu = usage.cpu + last.departed;
             let span = now.since(last.at);
             if span >= SHORTEST_SPAN || last.at == started {
-                let permille = usage.cpu.saturating_sub(last.cpu).as_micros() * 1000 / span.max(TICK).as_micros();
+                let permille = cpu.saturating_sub(last.cpu).as_micros() * 1000 / span.max(TICK).as_micros();
                 last.percent = permille as f64 / 10.0;
             }
             if span >= SHORTEST_SPAN {
-                (last.at, last.cpu) = (now, usage.cpu);
+                (last.at, last.cpu) = (now, cpu);
             }
             instance.cpu_percent = Some(last.percent);
-            instance.cpu_seconds = Some(usage.cpu.as_secs_f64());
+            instance.cpu_seconds = Some(cpu.as_secs_f64());
             instance.memory_bytes = Some(usage.resident_bytes);
         }
     }

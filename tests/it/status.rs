@@ -120,3 +120,15 @@ fn cpu_time_grows_when_only_a_child_of_a_sleeping_tree_wakes() {
     site.write("go", "\n");
     wait_until("the child's time counts", || seconds() > asleep + 0.05);
 }
+
+#[test]
+fn cpu_time_does_not_fall_when_a_daemon_exits() {
+    let site = Site::new("[apps.a]\ncommand = '(while :; do :; done & echo $! > pid); exec sleep 600'");
+    let procman = site.start();
+    let daemon = procman.process(site.wait_for_text("pid", "\n").trim().parse().unwrap());
+    let seconds = || first_instance(&site)["cpu_seconds"].as_f64().unwrap_or_default();
+    let before = wait_for("the daemon's time counts", || Some(seconds()).filter(|&seconds| seconds > 0.1));
+    daemon.signal(SIGKILL);
+    wait_until("it is reaped", || procman.descendants().iter().all(|process| process.pid() != daemon.pid()));
+    assert!(seconds() >= before);
+}
