@@ -15,7 +15,7 @@ Examples:
   procman events web           Why web last started and stopped
   procman events -f --json     Feed every event to another program")]
 pub struct Args {
-    /// Apps or instances, even deleted ones [default: all, and the supervisor's own events]
+    /// Apps or instances; deleted ones by their exact names [default: all, and the supervisor's own events]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
     /// Keep printing events as they happen

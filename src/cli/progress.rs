@@ -29,6 +29,15 @@ impl Display {
         Self { progress, spinner }
     }
 
+    pub fn show_queued(&self) {
+        let line = "waiting for an earlier command to finish; `procman status` shows what is not ready";
+        match &self.spinner {
+            Some(spinner) => spinner.set_message(line),
+            None if self.progress == Progress::Shown => _ = writeln!(io::stderr(), "{line}"),
+            None => {}
+        }
+    }
+
     pub fn show(&self, event: &Event) {
         let line = inert(&event.to_string());
         let print = || _ = writeln!(io::stderr(), "{line}");

@@ -113,6 +113,7 @@ impl Remote {
         loop {
             match client.next_reply().map_err(|error| self.explain(error))? {
                 Reply::Working => {}
+                Reply::Queued => display.show_queued(),
                 Reply::Progress(event) => display.show(&event),
                 Reply::Failed(troubles) => return Err(Error::failed(describe(&troubles))),
                 reply => return Ok(reply),

@@ -5,6 +5,7 @@ use super::error::{Error, Result};
 use super::progress::Progress;
 use super::remote::{FileChoice, Purpose, Remote};
 use super::{edit, exec};
+use crate::config;
 use crate::control::Request;
 use crate::convert::import::Source;
 use crate::plan::text::inert;
@@ -89,11 +90,9 @@ fn script_among(words: &[String], has_options: bool, remote: &Remote, file: &Fil
         _ if has_options => {
             Err(Error::usage("these options describe one script: `procman start SCRIPT [OPTIONS] [-- ARGS]`"))
         }
-        [word] if Remote::candidates(file).is_err() => {
-            Err(Error::failed(format!("there is no script `{word}` here, and no apps.toml")))
-        }
+        [word] if Remote::candidates(file).is_err() => Err(no_script(word, "no apps.toml")),
         [word] if looks_like_script(word) && remote.look_up(words)?.is_empty() => {
-            Err(Error::failed(format!("there is no script `{word}` here, and no app runs one")))
+            Err(no_script(word, "no app runs one"))
         }
         [word, _, ..]
             if !word.contains('/')
@@ -116,6 +115,16 @@ fn script_among(words: &[String], has_options: bool, remote: &Remote, file: &Fil
 }
 
 /// `web.2` is an instance.
+fn no_script(word: &str, nor: &str) -> Error {
+    let path = Path::new(word);
+    let entries = Path::new(".").join(path).parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
+    let names: Vec<String> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+    let nearest = path.file_name().and_then(|name| config::nearest(name.to_str()?, names.iter().map(String::as_str)));
+    let hint = nearest
+        .map_or_default(|name| format!("; did you mean `{}`?", inert(&path.with_file_name(name).to_string_lossy())));
+    Error::failed(format!("there is no script `{word}` here, and {nor}{hint}"))
+}
+
 fn looks_like_script(word: &str) -> bool {
     word.contains('/') || word.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
 }

@@ -40,6 +40,7 @@ pub use findings::{Fault, fault};
 pub use problems::{Excerpt, Problem, Problems, Severity};
 pub use program::by_extension;
 pub use sources::{MAX_BYTES, Sources, read_text, unreadable};
+pub use suggest::nearest;
 pub use survey::{IMAGE_PATH, Origins, Survey, survey, survey_for_image};
 
 use crate::plan::Plan;

@@ -53,6 +53,8 @@ pub enum Request {
 pub enum Reply {
     /// The supervisor is alive, and the outcome is not yet known.
     Working,
+    /// It has to wait for an earlier command.
+    Queued,
     Progress(Event),
     Status(Status),
     Definitions(Vec<Definition>),

@@ -107,7 +107,7 @@ impl Supervisor {
                     if matches!(command.action, Action::Start(_) | Action::Restart { .. }) {
                         command.apps.extend(self.fleet.dependencies_of(command.apps.clone()));
                     }
-                    self.queue.waiting.push_back(command);
+                    self.queue.add(command);
                 }
             }
             Err(message) => caller.reply(Err(message)),

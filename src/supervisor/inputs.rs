@@ -91,6 +91,7 @@ fn relay(request: Request, answer: &mut Answer, outbox: &Sender<Message>, meter:
     loop {
         match updates.recv_timeout(HEARTBEAT) {
             Ok(Update::Taken) => is_taken = true,
+            Ok(Update::Queued) => answer.send(&Reply::Queued)?,
             Ok(Update::Progress(event)) => answer.send(&Reply::Progress(event))?,
             Ok(Update::Status(snapshot)) => return answer.send(&Reply::Status(snapshot.measure(meter))),
             Ok(Update::Reply(reply)) => return answer.send(&reply),

@@ -18,6 +18,7 @@ pub type Setback = (String, Option<Arc<Capture>>);
 
 pub enum Update {
     Taken,
+    Queued,
     Progress(Event),
     /// Each of the rest ends the conversation.
     Status(Box<Snapshot>),
@@ -99,6 +100,13 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn add(&mut self, command: Command) {
+        if self.under_way.iter().chain(&self.waiting).any(|earlier| !earlier.apps.is_disjoint(&command.apps)) {
+            command.caller.send(Update::Queued);
+        }
+        self.waiting.push_back(command);
+    }
+
     pub fn deadline(&self) -> Option<Moment> {
         self.waiting.iter().filter_map(Command::overtakes_at).min()
     }

@@ -31,6 +31,9 @@ pub fn give_consent() -> u8 {
 impl Supervisor {
     pub(super) fn ask_successor(&self, caller: Caller) {
         caller.send(Update::Taken);
+        if !self.queue.is_empty() {
+            caller.send(Update::Queued);
+        }
         let (program, records, outbox) = (self.options.program.clone(), self.all_records(), self.outbox.clone());
         let ask = move || match ask(&program, &records) {
             Ok(()) => drop(outbox.send(Message::Upgrade(caller))),

@@ -124,3 +124,28 @@ fn commands_that_arrive_together_never_leave_two_copies() {
     assert_eq!(procman.descendants().iter().filter(is_sleep).count(), 1);
     assert_eq!(site.read("trouble"), "");
 }
+
+#[test]
+fn a_command_says_that_it_waits_for_an_earlier_one() {
+    let site = Site::new(&(sleepers(&["a"]) + "autostart = false\nready.command = 'test -e go'"));
+    let _procman = site.start();
+    site.status();
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| site.run("start a"));
+        site.pids("a");
+        let mut second = site.command("scale a 0");
+        let mut second = second.stderr(std::fs::File::create(site.path("said")).unwrap()).spawn().unwrap();
+        site.wait_for_text("said", "waiting for an earlier command");
+        site.write("go", "");
+        assert!(second.wait().unwrap().success());
+        assert!(!first.join().unwrap().stderr.contains("earlier command"));
+    });
+}
+
+#[test]
+fn a_mistyped_script_gets_the_nearest_file() {
+    let site = Site::empty();
+    site.write("src/server.js", "");
+    assert_contains(&site.fails("start src/sever.js"), "did you mean `src/server.js`?");
+    assert!(!site.fails("start src/other.js").contains("did you mean"));
+}
