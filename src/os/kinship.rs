@@ -41,13 +41,16 @@ pub(super) fn note_sessions(table: &Table, record: &Record, tree: &[Stat]) {
     }
 }
 
-/// By the tag or the main process's session, which a stranger cannot have: a session's id stays taken while it lasts.
+/// For any process on the machine. One that bears no sign itself goes by its ancestors.
 pub(super) fn record_of(table: &Table, pid: i32) -> Option<&Record> {
-    by_tag(table, pid).or_else(|| by_main_session(table, &proc::stat(pid)?))
+    by_tag(table, pid).or_else(|| {
+        let mut line = std::iter::successors(proc::stat(pid), |stat| proc::stat(stat.ppid));
+        record_of_top(table, line.find(|stat| stat.ppid == table.keeper())?.pid)
+    })
 }
 
-/// The weaker signs count only for a child of the keeper, which is procman's in any case.
-pub(super) fn record_of_orphan(table: &Table, pid: i32) -> Option<&Record> {
+/// For a main process or an orphan. Signs other than the tag count only for a child of the keeper, which is procman's.
+pub(super) fn record_of_top(table: &Table, pid: i32) -> Option<&Record> {
     by_tag(table, pid).or_else(|| {
         let stat = proc::stat(pid).filter(|stat| stat.ppid == table.keeper())?;
         let by_slack = || {
@@ -67,6 +70,7 @@ fn by_tag(table: &Table, pid: i32) -> Option<&Record> {
     table.records().get(table.family().record_of(proc::tag(pid)?)?)
 }
 
+/// A main process's pid names its session, and stays taken while that lasts.
 fn by_main_session<'a>(table: &'a Table, stat: &Stat) -> Option<&'a Record> {
     in_use(table).find(|record| record.pid() == stat.session)
 }
@@ -81,7 +85,7 @@ pub(super) fn find_orphans(table: &Table, candidates: Vec<i32>) -> Orphans {
     mains.sort_unstable();
     let mut orphans = Orphans::new();
     for pid in candidates.into_iter().filter(|pid| mains.binary_search(pid).is_err()) {
-        if let Some(record) = record_of_orphan(table, pid) {
+        if let Some(record) = record_of_top(table, pid) {
             orphans.entry(table.number_of(record)).or_default().push(pid);
         }
     }

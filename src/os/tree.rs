@@ -183,7 +183,7 @@ impl Trees {
         let orphans =
             orphans.get(&self.table.number_of(record)).into_iter().flatten().filter_map(|&pid| proc::stat(pid));
         let still_belongs =
-            |stat: &Stat| kinship::record_of_orphan(self.table, stat.pid).is_some_and(|its| std::ptr::eq(its, record));
+            |stat: &Stat| kinship::record_of_top(self.table, stat.pid).is_some_and(|its| std::ptr::eq(its, record));
         main.into_iter().chain(orphans.filter(still_belongs)).filter(is_ours).collect()
     }
 

@@ -1,15 +1,16 @@
-//! Processes that outlived both a keeper and its supervisor.
+//! Processes that outlived a keeper.
 
 use super::Supervisor;
 use crate::os::{self, tree};
-use crate::plan::Plan;
 use crate::report::Happening;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 impl Supervisor {
-    pub(super) fn end_leftovers(&mut self, plan: &Plan) {
+    /// Those of an earlier keeper, or those of this one that it alone could tell for its own.
+    pub(super) fn end_leftovers(&mut self, patience: Duration) {
         let table = self.table;
-        if !table.header.has_leftovers.load(SeqCst) {
+        if !table.header.has_leftovers.load(SeqCst) && table.keeper_is_alive() {
             return;
         }
         let untagged = self.options.place.untagged();
@@ -17,7 +18,7 @@ impl Supervisor {
         let leftovers = find().len();
         if leftovers > 0 {
             self.tell(None, Happening::Leftovers { processes: leftovers as u64 });
-            for survivor in tree::end_all(plan.longest_stop(), find) {
+            for survivor in tree::end_all(patience, find) {
                 log::error!("pid {} cannot be killed", survivor.pid());
             }
         }

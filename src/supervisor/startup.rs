@@ -163,7 +163,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
                 _ => options.config.display().to_string(),
             };
             log::info!("supervising {subject}, pid {}", table.keeper());
-            supervisor.end_leftovers(&plan);
+            supervisor.end_leftovers(plan.longest_stop());
         }
         None => {
             let outbox = supervisor.outbox.clone();
@@ -182,6 +182,8 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
     }
     pid_file::remove(supervisor.standing.settings.pid_file.as_deref());
     supervisor.hooks.wait(if table.header.stop_requests.load(SeqCst) > 1 { Duration::ZERO } else { HOOK_PATIENCE });
+    let longest_stop = supervisor.fleet.services().map(|service| service.app().stop.timeout).max();
+    supervisor.end_leftovers(longest_stop.unwrap_or_default());
     supervisor.history.flush(FLUSH_PATIENCE);
     logs.pump.flush(FLUSH_PATIENCE);
     // The kernel frees it all faster.

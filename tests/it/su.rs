@@ -34,20 +34,51 @@ fn a_stop_ends_them_even_below_a_wrapper() {
     assert_eq!(workers.map(|worker| worker.is_alive()), [false, true]);
 }
 
-#[test]
-fn a_crash_ends_them_even_during_a_takeover() {
-    let site = site_with("exec prlimit --locks=unlimited sh su.sh", "restart = 'never'");
+/// Each main process has lost its tag too.
+fn site_with_su_as_main(keys: &str) -> Site {
+    let site = site_with("exec prlimit --locks=unlimited sh su.sh", keys);
     site.write("su.sh", &format!("setsid {WORKER} & wait"));
-    let procman = start_without_sys_nice(&site);
-    let workers = workers(&site, &procman);
-    let main = procman.process(workers[0].fact("PPid").unwrap().parse().unwrap());
+    site
+}
+
+/// Returns the worker's main process, once procman has looked at it.
+fn noted_parent(site: &Site, procman: &Procman, worker: &Process) -> Process {
+    let main = procman.process(worker.fact("PPid").unwrap().parse().unwrap());
     let notes = std::fs::read_dir(site.path("home")).unwrap().next().unwrap().unwrap().path().join("untagged");
     let note = format!("\"pid\":{},", main.pid());
     wait_until("it is noted", || std::fs::read_to_string(&notes).is_ok_and(|text| text.contains(&note)));
+    main
+}
+
+#[test]
+fn a_crash_ends_them_even_during_a_takeover() {
+    let site = site_with_su_as_main("restart = 'never'");
+    let procman = start_without_sys_nice(&site);
+    let workers = workers(&site, &procman);
+    let main = noted_parent(&site, &procman, &workers[0]);
     procman.supervisor().signal(SIGKILL);
     main.signal(SIGKILL);
     site.wait_for_state("a", "stopped");
     assert_eq!(workers.map(|worker| worker.is_alive()), [false, true]);
+}
+
+#[test]
+fn a_killed_keeper_takes_them_with_it() {
+    let site = site_with_su_as_main("");
+    let procman = site.start();
+    workers(&site, &procman).iter().for_each(|worker| drop(noted_parent(&site, &procman, worker)));
+    let family = procman.descendants();
+    procman.signal(SIGKILL);
+    wait_until("all have ended", || !family.iter().any(Process::is_alive));
+}
+
+#[test]
+fn their_word_that_they_are_ready_counts() {
+    let command = "prlimit --locks=unlimited setsid ./fixture notify READY=1 & wait";
+    let site = Site::new(&format!("[apps.a]\ncommand = '{command}'\nready.notify = true")).with_fixture();
+    let _procman = start_without_sys_nice(&site);
+    site.wait_for_log("sent READY=1");
+    site.wait_for_state("a", "running");
 }
 
 #[test]
