@@ -141,10 +141,12 @@ impl Service {
                 self.last_good = Some(self.current);
             }
             self.end_rollout(decisions);
-            self.tell(
-                if stage == Stage::Returning { Happening::RolledBack } else { Happening::RolloutDone },
-                decisions,
-            );
+            match stage {
+                Stage::Returning => self.tell(Happening::RolledBack, decisions),
+                // A stop has cut it short.
+                _ if wanted.is_empty() => {}
+                _ => self.tell(Happening::RolloutDone, decisions),
+            }
         }
     }
 

@@ -149,3 +149,20 @@ fn a_mistyped_script_gets_the_nearest_file() {
     assert_contains(&site.fails("start src/sever.js"), "did you mean `src/server.js`?");
     assert!(!site.fails("start src/other.js").contains("did you mean"));
 }
+
+#[test]
+fn a_restart_that_a_stop_overtakes_is_not_called_rolled_out() {
+    let site = Site::new(&(sleepers(&["a"]) + "ready.command = 'test ! -e stuck'"));
+    let _procman = site.start();
+    let old = site.ready_pids("a", 1);
+    site.write("stuck", "");
+    std::thread::scope(|scope| {
+        let restart = scope.spawn(|| site.fails("restart a"));
+        wait_until("the replacement runs", || site.pids("a") != old);
+        site.ok("stop a");
+        assert_contains(&restart.join().unwrap(), "a stop overtook");
+    });
+    site.ok("shutdown");
+    let events = site.ok("events");
+    assert!(events.contains("stopped by hand") && !events.contains("is rolled out"), "{events}");
+}
