@@ -294,6 +294,11 @@ impl Step<'_> {
     fn main_ended(&mut self, mut run: Run, termination: Termination, leftovers: bool) -> Run {
         let by_itself = matches!(run.ending, Ending::NotBegun | Ending::Draining { .. });
         run.main_end = Some(MainEnd { termination, at: self.now, by_itself });
+        let has_detached = leftovers && by_itself && run.ready_at.is_none() && termination == Termination::Code(0);
+        if has_detached && !self.app.launch.is_job {
+            let text = "what it left in the background was ended, so make it stay in the foreground".into();
+            run.trouble = Some(Box::new(Trouble { text, tell_at: None }));
+        }
         match run.ending {
             _ if !leftovers => run,
             Ending::NotBegun | Ending::Draining { .. } => self.ask_to_stop(run, Scope::Tree),

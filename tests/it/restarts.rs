@@ -101,3 +101,14 @@ fn each_exit_has_its_own_true_reason() {
         assert_eq!((&*exit.reason, exit.code, exit.signal.as_deref()), (reason, code, signal));
     }
 }
+
+#[test]
+fn an_app_that_goes_into_the_background_is_told_so() {
+    let site = Site::new(
+        "[defaults]\nrestart = 'never'\n[apps.daemon]\ncommand = 'sleep 600 & exit 0'\n[apps.brief]\ncommand = 'true'",
+    );
+    let _procman = site.start();
+    let reason = |app| site.wait_for_state(app, "stopped").last_exit.unwrap().reason;
+    assert_contains(&reason("daemon"), "make it stay in the foreground");
+    assert_eq!(reason("brief"), "exited");
+}
