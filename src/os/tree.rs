@@ -35,6 +35,10 @@ impl Member {
         proc::stat(self.pid).filter(|stat| Self::of(stat) == self)
     }
 
+    pub fn is_running(self) -> bool {
+        self.stat().is_some_and(|stat| !has_ended(&stat))
+    }
+
     pub fn signal(self, signals: &[i32]) {
         signal_if(self.pid, signals, || self.stat().is_some());
     }

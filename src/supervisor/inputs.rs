@@ -7,6 +7,7 @@ use crate::control::{self, Answer, Reply, Request, Trouble};
 use crate::instance::Surroundings;
 use crate::observe::Metrics;
 use crate::os::signals::{HANDLED, WAKE};
+use crate::os::tree;
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use nix::sys::signal::{SigSet, Signal};
 use std::io;
@@ -36,7 +37,8 @@ pub fn watch_signals(surroundings: &'static Surroundings, outbox: Sender<Message
                 let _ = outbox.send(if signal == Ok(Signal::SIGUSR1) { Message::ReopenLogs } else { Message::Wake });
             }
         }
-        let _ = outbox.send(Message::KeeperDied);
+        // Before any is stopped: one without a tag can now be found only through its parent.
+        let _ = outbox.send(Message::KeeperDied(tree::family_members(table.family(), &[])));
         loop {
             surroundings.trees.stand_in_for_keeper();
             std::thread::sleep(STAND_IN_INTERVAL);

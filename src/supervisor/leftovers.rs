@@ -3,6 +3,7 @@
 use super::Supervisor;
 use crate::os::{self, tree};
 use crate::report::Happening;
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -13,8 +14,11 @@ impl Supervisor {
         if !table.header.has_leftovers.load(SeqCst) && table.keeper_is_alive() {
             return;
         }
-        let untagged = self.options.place.untagged();
-        let find = || tree::family_members(table.family(), &untagged);
+        let (untagged, known) = (self.options.place.untagged(), std::mem::take(&mut self.left_by_keeper));
+        let find = || {
+            let known = known.iter().copied().filter(|member| member.is_running());
+            Vec::from_iter(known.chain(tree::family_members(table.family(), &untagged)).collect::<HashSet<_>>())
+        };
         let leftovers = find().len();
         if leftovers > 0 {
             self.tell(None, Happening::Leftovers { processes: leftovers as u64 });

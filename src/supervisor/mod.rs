@@ -30,6 +30,7 @@ use crate::observe::{Annals, History, Metrics};
 use crate::os::memory;
 use crate::os::systemd::{self, Milestone};
 use crate::os::table::Table;
+use crate::os::tree::Member;
 use crate::reconcile::{Fleet, Number, Service, Told};
 use crate::report::{Event, Happening, Moment, State};
 use crate::store::Journal;
@@ -54,7 +55,8 @@ enum Message {
     /// The shared header has changed.
     Wake,
     ReopenLogs,
-    KeeperDied,
+    /// With the processes that it left.
+    KeeperDied(Vec<Member>),
     /// The program on disk has agreed to take over.
     Upgrade(Caller),
     Tick(crate::trigger::schedule::Tick),
@@ -93,6 +95,7 @@ struct Supervisor {
     /// Those who wait for an upgrade that has been agreed.
     upgraders: Vec<Caller>,
     is_upgrading: bool,
+    left_by_keeper: Vec<Member>,
     name_laggards_at: Option<Moment>,
     /// The loader has run since code was last unmapped.
     has_loaded: bool,
@@ -150,7 +153,10 @@ impl Supervisor {
             Message::Upgrade(caller) => self.upgraders.push(caller),
             Message::Wake => self.heed_header(),
             Message::ReopenLogs => self.crew.logs().reopen(),
-            Message::KeeperDied => self.shut_down(Some("the keeper process was killed".into())),
+            Message::KeeperDied(members) => {
+                self.left_by_keeper = members;
+                self.shut_down(Some("the keeper process was killed".into()));
+            }
             Message::Request(request, caller) => self.take_request(request, caller),
             Message::Watched(news) => self.take_watched(news),
             Message::Recalled(by_name) => {

@@ -151,6 +151,7 @@ pub fn run(table: &'static Table, mut inheritance: Inheritance, options: &Option
         reloads_taken: table.header.reloads_done.load(SeqCst),
         upgraders: Vec::new(),
         is_upgrading: false,
+        left_by_keeper: Vec::new(),
         name_laggards_at: None,
         has_loaded: true,
     };

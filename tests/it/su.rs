@@ -73,6 +73,15 @@ fn a_killed_keeper_takes_them_with_it() {
 }
 
 #[test]
+fn a_killed_keeper_takes_them_from_below_a_wrapper() {
+    let site = site_with(&format!("prlimit --locks=unlimited setsid {WORKER} & wait"), "stop_scope = 'main'");
+    let procman = site.start();
+    let workers = workers(&site, &procman);
+    procman.signal(SIGKILL);
+    wait_until("both have ended", || !workers.iter().any(Process::is_alive));
+}
+
+#[test]
 fn their_word_that_they_are_ready_counts() {
     let command = "prlimit --locks=unlimited setsid ./fixture notify READY=1 & wait";
     let site = Site::new(&format!("[apps.a]\ncommand = '{command}'\nready.notify = true")).with_fixture();
