@@ -182,6 +182,7 @@ proptest! {
         acts.insert(stop_at + 1, Act::Give(stop()));
         let expected = match termination {
             _ if stop_at == 0 => "asked",
+            Termination::Code(0) if leftovers => "exited: what it left in the background was ended, so make it stay in the foreground",
             Termination::Code(0 | 2) => "exited",
             Termination::Code(_) => "failed",
             _ => "crashed",
