@@ -30,26 +30,29 @@ impl Display {
     }
 
     pub fn show_queued(&self) {
-        let line = "waiting for an earlier command to finish; `procman status` shows what is not ready";
-        match &self.spinner {
-            Some(spinner) => spinner.set_message(line),
-            None if self.progress == Progress::Shown => _ = writeln!(io::stderr(), "{line}"),
-            None => {}
-        }
+        self.show_step("waiting for an earlier command to finish; `procman status` shows what is not ready".into());
     }
 
     pub fn show(&self, event: &Event) {
         let line = inert(&event.to_string());
-        let print = || _ = writeln!(io::stderr(), "{line}");
         match &self.spinner {
-            Some(spinner) if event.instance.is_none() || event.what.is_trouble() => {
-                spinner.suspend(print);
-            }
-            Some(spinner) if !matches!(event.what, Happening::Backoff { .. }) => spinner.set_message(line),
-            None if self.progress == Progress::Shown => print(),
-            Some(_) | None => {}
+            Some(spinner) if event.instance.is_none() || event.what.is_trouble() => spinner.suspend(|| print(&line)),
+            Some(_) if matches!(event.what, Happening::Backoff { .. }) => {}
+            Some(_) | None => self.show_step(line),
         }
     }
+
+    fn show_step(&self, line: String) {
+        match &self.spinner {
+            Some(spinner) => spinner.set_message(line),
+            None if self.progress == Progress::Shown => print(&line),
+            None => {}
+        }
+    }
+}
+
+fn print(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 impl Drop for Display {

@@ -114,7 +114,6 @@ fn script_among(words: &[String], has_options: bool, remote: &Remote, file: &Fil
     }
 }
 
-/// `web.2` is an instance.
 fn no_script(word: &str, nor: &str) -> Error {
     let path = Path::new(word);
     let entries = Path::new(".").join(path).parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
@@ -125,6 +124,7 @@ fn no_script(word: &str, nor: &str) -> Error {
     Error::failed(format!("there is no script `{word}` here, and {nor}{hint}"))
 }
 
+/// `web.2` is an instance.
 fn looks_like_script(word: &str) -> bool {
     word.contains('/') || word.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
 }

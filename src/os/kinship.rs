@@ -43,7 +43,7 @@ pub(super) fn note_sessions(table: &Table, record: &Record, tree: &[Stat]) {
 
 /// For any process on the machine. One that bears no sign itself goes by its ancestors.
 pub(super) fn record_of(table: &Table, pid: i32) -> Option<&Record> {
-    by_tag(table, pid).or_else(|| {
+    by_tag(table, proc::tag(pid)).or_else(|| {
         let mut line = std::iter::successors(proc::stat(pid), |stat| proc::stat(stat.ppid));
         record_of_top(table, line.find(|stat| stat.ppid == table.keeper())?.pid)
     })
@@ -51,11 +51,12 @@ pub(super) fn record_of(table: &Table, pid: i32) -> Option<&Record> {
 
 /// For a main process or an orphan. Signs other than the tag count only for a child of the keeper, which is procman's.
 pub(super) fn record_of_top(table: &Table, pid: i32) -> Option<&Record> {
-    by_tag(table, pid).or_else(|| {
+    let tag = proc::tag(pid);
+    by_tag(table, tag).or_else(|| {
         let stat = proc::stat(pid).filter(|stat| stat.ppid == table.keeper())?;
         let by_slack = || {
             // One with another procman's tag has that one's slack too.
-            let slack = proc::tag(pid).is_none().then(|| proc::timer_slack(pid))??;
+            let slack = tag.is_none().then(|| proc::timer_slack(pid))??;
             table.records().get(slack.checked_sub(*OWN_SLACK + 1)? as usize)
         };
         let has_seen =
@@ -66,8 +67,8 @@ pub(super) fn record_of_top(table: &Table, pid: i32) -> Option<&Record> {
     })
 }
 
-fn by_tag(table: &Table, pid: i32) -> Option<&Record> {
-    table.records().get(table.family().record_of(proc::tag(pid)?)?)
+fn by_tag(table: &Table, tag: Option<u64>) -> Option<&Record> {
+    table.records().get(table.family().record_of(tag?)?)
 }
 
 /// A main process's pid names its session, and stays taken while that lasts.

@@ -136,7 +136,7 @@ impl Trees {
         signal_if(pid, signals, || record.phase() == Phase::Alive && record.pid() == pid && phase_is_current());
     }
 
-    /// The record of the tree that a process is in, by its tag or session.
+    /// The record of the tree that a process is in.
     pub fn record_of(&self, pid: i32) -> Option<&'static Record> {
         kinship::record_of(self.table, pid)
     }
